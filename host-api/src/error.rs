@@ -1,0 +1,158 @@
+//! The one error value that flows through scripts, pipelines and backend calls.
+
+use std::{fmt, sync::Arc};
+
+use crate::value::Json;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorKind {
+    /// A backend answered other than 2xx.
+    Status,
+    /// No connection, or a broken one.
+    Unavailable,
+    /// A backend's body is malformed or too large.
+    InvalidResponse,
+    Timeout,
+    /// A bulkhead is full.
+    Rejected,
+    CircuitOpen,
+    /// A bounded buffer is full.
+    Overflow,
+    /// The script called `abort`. Only `on_error_resume` and `on_error_map` can stop it.
+    Abort,
+    Script,
+    /// A budget is spent. Nothing can catch it.
+    Limit,
+}
+
+impl ErrorKind {
+    pub fn name(self) -> &'static str {
+        self.name_and_status().0
+    }
+
+    fn name_and_status(self) -> (&'static str, u16) {
+        match self {
+            Self::Status => ("status", 502),
+            Self::Unavailable => ("unavailable", 502),
+            Self::InvalidResponse => ("invalid_response", 502),
+            Self::Timeout => ("timeout", 504),
+            Self::Rejected => ("rejected", 503),
+            Self::CircuitOpen => ("circuit_open", 503),
+            Self::Overflow => ("overflow", 503),
+            Self::Abort => ("abort", 500),
+            Self::Script => ("script", 500),
+            Self::Limit => ("limit", 500),
+        }
+    }
+}
+
+/// A line of a script.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// The path from the scripts root.
+    pub file: Arc<str>,
+    pub line: u32,
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// Cheap to clone, and safe to share between workers.
+#[derive(Clone, Debug)]
+pub struct Error(Arc<ErrorData>);
+
+#[derive(Clone, Debug)]
+pub struct ErrorData {
+    pub kind: ErrorKind,
+    /// For the script and the log. It reaches clients only if `public`.
+    pub message: String,
+    pub public: bool,
+    /// For the log alone: addresses and the like, which a script could pass on by mistake.
+    pub cause: Option<String>,
+    pub service: Option<Arc<str>>,
+    /// The backend's status, or the one given to `abort`.
+    pub status: Option<u16>,
+    /// The backend's body, the details given to `abort`, or the value thrown.
+    pub body: Option<Json>,
+    /// The call carried the client's own credentials, so a 401 or 403 is about the client.
+    pub forwarded_credentials: bool,
+    pub site: Option<Site>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(ErrorData {
+            kind,
+            message: message.into(),
+            public: kind == ErrorKind::Abort,
+            cause: None,
+            service: None,
+            status: None,
+            body: None,
+            forwarded_credentials: false,
+            site: None,
+        }))
+    }
+
+    pub fn script(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Script, message)
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut ErrorData)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Says where it happened, unless a more exact place is known already.
+    pub fn at(self, site: &Site) -> Self {
+        match self.site {
+            Some(_) => self,
+            None => self.with(|error| error.site = Some(site.clone())),
+        }
+    }
+
+    /// Marks the message as free of source text and backend data, so that clients may see it.
+    pub fn public(self) -> Self {
+        self.with(|error| error.public = true)
+    }
+
+    /// Whether general handlers, such as `on_error_return`, `retry` and `catch`, may stop it.
+    pub fn is_recoverable(&self) -> bool {
+        !matches!(self.kind, ErrorKind::Abort | ErrorKind::Limit)
+    }
+
+    /// The status that the client gets if nothing handles it.
+    pub fn client_status(&self) -> u16 {
+        match (self.kind, self.status) {
+            (ErrorKind::Abort, Some(status)) | (ErrorKind::Status, Some(status @ (400 | 404 | 409 | 422))) => status,
+            (ErrorKind::Status, Some(status @ (401 | 403))) if self.forwarded_credentials => status,
+            (kind, _) => kind.name_and_status().1,
+        }
+    }
+}
+
+impl std::ops::Deref for Error {
+    type Target = ErrorData;
+
+    fn deref(&self) -> &ErrorData {
+        &self.0
+    }
+}
+
+/// The whole story, for the log.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(site) = &self.site {
+            write!(f, "{site}: ")?;
+        }
+        f.write_str(&self.message)?;
+        self.cause.as_ref().map_or(Ok(()), |cause| write!(f, ": {cause}"))
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,141 @@
+//! The observable, and a subscription to it.
+
+use std::{
+    cell::Cell,
+    pin::Pin,
+    rc::Rc,
+    task::{Context, Poll},
+};
+
+use futures_util::Stream;
+
+use crate::{Error, Result, Value, scope::budget, value::depth_around};
+
+/// An item, an error, or (`None`) completion.
+pub type Signal = Option<Result<Value>>;
+
+pub trait Source: 'static {
+    /// Starts a run of its own. Called within a [`Scope`](crate::scope::Scope).
+    fn subscribe(&self) -> Subscription;
+
+    /// What a script reads as `observable.name`.
+    fn property(&self, _name: &str) -> Option<Value> {
+        None
+    }
+}
+
+struct Described<S: ?Sized> {
+    depth: Cell<u16>,
+    source: S,
+}
+
+#[derive(Clone)]
+pub struct Observable(Rc<Described<dyn Source>>);
+
+impl Observable {
+    #[inline]
+    pub fn new(source: impl Source) -> Self {
+        Self(Rc::new(Described { depth: Cell::new(0), source }))
+    }
+
+    pub fn from_fn(subscribe: impl Fn() -> Subscription + 'static) -> Self {
+        struct FromFn<F>(F);
+
+        impl<F: Fn() -> Subscription + 'static> Source for FromFn<F> {
+            fn subscribe(&self) -> Subscription {
+                self.0()
+            }
+        }
+
+        Self::new(FromFn(subscribe))
+    }
+
+    #[inline]
+    pub fn subscribe(&self) -> Subscription {
+        match budget::tick() {
+            Ok(()) => self.0.source.subscribe(),
+            Err(error) => Subscription::failed(error),
+        }
+    }
+
+    pub fn property(&self, name: &str) -> Option<Value> {
+        self.0.source.property(name)
+    }
+
+    pub(crate) fn depth(&self) -> u16 {
+        self.0.depth.get()
+    }
+
+    /// Records that it holds these values. Calling a host function does this for its arguments.
+    #[inline]
+    pub(crate) fn holds(&self, values: &[Value]) {
+        self.0.depth.set(self.depth().max(depth_around(values)));
+    }
+}
+
+/// One run of an observable.
+///
+/// It keeps the rules that all operators share, so that they need not: each poll ticks the budget,
+/// an error or completion drops what is upstream at once, and nothing follows either.
+pub struct Subscription(State);
+
+enum State {
+    /// Known at subscription, so that `just` and a cached answer allocate nothing.
+    Last(Result<Value>),
+    Running(Pin<Box<dyn Stream<Item = Result<Value>>>>),
+    Ended,
+}
+
+impl Subscription {
+    #[inline]
+    pub fn new(stream: impl Stream<Item = Result<Value>> + 'static) -> Self {
+        Self(State::Running(Box::pin(stream)))
+    }
+
+    /// One item and then completion, or an error.
+    #[inline]
+    pub fn ready(result: Result<Value>) -> Self {
+        Self(State::Last(result))
+    }
+
+    pub fn failed(error: Error) -> Self {
+        Self::ready(Err(error))
+    }
+
+    pub fn empty() -> Self {
+        Self(State::Ended)
+    }
+
+    /// Whether nothing more can come.
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        matches!(self.0, State::Ended)
+    }
+
+    #[inline]
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
+        let State::Running(stream) = &mut self.0 else {
+            return Poll::Ready(match std::mem::replace(&mut self.0, State::Ended) {
+                State::Last(result) => Some(result),
+                _ => None,
+            });
+        };
+        let polled = match budget::tick() {
+            Ok(()) => stream.as_mut().poll_next(cx),
+            Err(error) => Poll::Ready(Some(Err(error))),
+        };
+        if matches!(polled, Poll::Ready(None | Some(Err(_)))) {
+            self.0 = State::Ended;
+        }
+        polled
+    }
+}
+
+impl Stream for Subscription {
+    type Item = Result<Value>;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Signal> {
+        self.get_mut().poll(cx)
+    }
+}

@@ -1,0 +1,173 @@
+//! What one request runs within: who it is for, what it may spend, and its share of the worker.
+//!
+//! Scripts and pipelines run only inside [`Scope::run`] or [`Scope::run_stream`], on a tokio
+//! `LocalRuntime`. They may be suspended at any [`budget::tick`], while other requests run, so no
+//! worker-wide borrow or lock may be held across one.
+
+mod allocator;
+pub mod budget;
+mod driver;
+mod lane;
+mod stack;
+
+use std::{
+    cell::{Cell, RefCell},
+    future::poll_fn,
+    rc::Rc,
+    sync::{
+        Arc,
+        atomic::{AtomicIsize, Ordering},
+    },
+    task::{Poll, Waker},
+    time::Duration,
+};
+
+pub use allocator::return_free_memory;
+pub use driver::{Driven, wait};
+use futures_util::{Stream, StreamExt, stream};
+use http::HeaderMap;
+
+use crate::{Result, config::Limits, service::RequestCalls};
+
+/// An app, as the unit of fairness. There is one for each app on a node, whatever its releases.
+pub struct Tenant {
+    pub name: Arc<str>,
+    held: AtomicIsize,
+}
+
+impl Tenant {
+    pub fn new(name: &str) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), held: AtomicIsize::new(0) })
+    }
+
+    /// Roughly the bytes that its requests hold, on all workers. Small requests count as nothing.
+    pub fn held_bytes(&self) -> usize {
+        self.held.load(Ordering::Relaxed).max(0).unsigned_abs()
+    }
+}
+
+/// Who a request is from and for.
+pub struct Origin {
+    pub id: compact_str::CompactString,
+    /// The client's headers.
+    pub headers: HeaderMap,
+    pub tenant: Arc<Tenant>,
+    pub release: Arc<str>,
+    pub limits: Limits,
+}
+
+impl Origin {
+    /// For work that no client asked for, such as loading a script.
+    pub fn local(app: &str, limits: Limits) -> Self {
+        Self { id: "".into(), headers: HeaderMap::new(), tenant: Tenant::new(app), release: "".into(), limits }
+    }
+}
+
+pub struct Scope {
+    pub origin: Origin,
+    /// The service layer's state for this request.
+    pub calls: RequestCalls,
+    account: budget::Account,
+    /// Its code is paused in mid-poll, so nothing else of this request may run.
+    is_suspended: Cell<bool>,
+    resume_waiters: RefCell<Vec<Waker>>,
+    polls: Cell<u32>,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Rc<Scope>>> = const { RefCell::new(None) };
+}
+
+impl Scope {
+    pub fn new(origin: Origin) -> Rc<Self> {
+        Rc::new(Self {
+            origin,
+            calls: RequestCalls::default(),
+            account: budget::Account::default(),
+            is_suspended: Cell::new(false),
+            resume_waiters: RefCell::default(),
+            polls: Cell::new(0),
+        })
+    }
+
+    /// The scope whose code is running.
+    ///
+    /// # Panics
+    /// Outside any scope.
+    #[inline]
+    pub fn current() -> Rc<Self> {
+        Self::try_current().expect("scripts and pipelines run within a scope")
+    }
+
+    #[inline]
+    pub fn try_current() -> Option<Rc<Self>> {
+        CURRENT.with_borrow(Clone::clone)
+    }
+
+    /// Polls and drops `work` within this scope. A spent budget or a panic ends it with an error.
+    /// One scope may run several things, which then share its budget.
+    pub fn run<T: 'static, F: Future<Output = Result<T>> + 'static>(
+        self: &Rc<Self>,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let mut driven = Driven::new(self.clone(), stream::once(work), true);
+        poll_fn(move |cx| {
+            driven.poll_next_unpin(cx).map(|result| result.expect("a future is not polled after its end"))
+        })
+    }
+
+    /// As [`run`](Self::run), for a stream. An error ends it.
+    pub fn run_stream<T: 'static>(self: &Rc<Self>, work: impl Stream<Item = Result<T>> + 'static) -> Driven<T> {
+        Driven::new(self.clone(), work, false)
+    }
+
+    /// Runs `work` to its end within this scope, here and now, with no runtime and no time slices.
+    pub fn run_now<T: 'static>(self: &Rc<Self>, work: impl FnOnce() -> Result<T> + 'static) -> Result<T> {
+        driver::run_now(self, work)
+    }
+
+    /// From now on, the budgets for time and calls are per second.
+    pub fn start_streaming(&self) {
+        self.account.start_window();
+    }
+
+    /// The time that its scripts and operators have used.
+    pub fn script_time(&self) -> Duration {
+        self.account.total_time()
+    }
+
+    /// For a task spawned from within the scope: waits until the request has nothing else to run.
+    pub async fn idle(&self) {
+        // A request that woke itself stands behind this task in the queue, so go to the back too.
+        // A stream that is always busy must not hold a batch for ever, so not too often.
+        let (mut seen, mut rounds) = (None, 0);
+        poll_fn(|cx| {
+            if self.is_suspended.get() {
+                self.wake_when_resumed(cx.waker());
+            } else if seen.replace(self.polls.get()) != Some(self.polls.get()) && rounds < 16 {
+                rounds += 1;
+                cx.waker().wake_by_ref();
+            } else {
+                return Poll::Ready(());
+            }
+            Poll::Pending
+        })
+        .await;
+    }
+
+    fn wake_when_resumed(&self, waker: &Waker) {
+        self.resume_waiters.borrow_mut().push(waker.clone());
+    }
+
+    fn set_suspended(&self, is_suspended: bool) {
+        if self.is_suspended.replace(is_suspended) && !is_suspended {
+            self.resume_waiters.take().into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        self.account.report_held(&self.origin.tenant, 0);
+    }
+}

@@ -1,0 +1,5 @@
+//! What only tests may call.
+
+use super::Library;
+
+pub(super) fn define(_library: &mut Library) {}

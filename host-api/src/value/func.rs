@@ -1,0 +1,69 @@
+//! Functions as values, whatever runs them.
+
+use std::{any::Any, rc::Rc};
+
+use super::Value;
+use crate::{Error, Result, Site};
+
+pub trait Callable: Any {
+    fn call(&self, args: &[Value]) -> Result<Value>;
+
+    /// How many arguments it takes, if that is fixed.
+    fn arity(&self) -> Option<usize> {
+        None
+    }
+
+    /// Where it is written.
+    fn site(&self) -> Option<&Site> {
+        None
+    }
+
+    /// See [`Value::depth`].
+    fn depth(&self) -> u16 {
+        0
+    }
+}
+
+#[derive(Clone)]
+pub struct Func(Rc<dyn Callable>);
+
+impl Func {
+    pub fn new(callable: impl Callable) -> Self {
+        Self(Rc::new(callable))
+    }
+
+    pub fn native(function: impl Fn(&[Value]) -> Result<Value> + 'static) -> Self {
+        struct Native<F>(F);
+
+        impl<F: Fn(&[Value]) -> Result<Value> + 'static> Callable for Native<F> {
+            fn call(&self, args: &[Value]) -> Result<Value> {
+                self.0(args)
+            }
+        }
+
+        Self::new(Native(function))
+    }
+
+    #[inline]
+    pub fn call_one(&self, arg: &Value) -> Result<Value> {
+        self.call(std::slice::from_ref(arg))
+    }
+
+    /// An error for a result that its caller cannot use, placed at the function's line.
+    pub fn misuse(&self, message: String) -> Error {
+        Error::script(message).with(|error| error.site = self.site().cloned())
+    }
+
+    pub fn downcast<T: Callable>(&self) -> Option<&T> {
+        (&*self.0 as &dyn Any).downcast_ref()
+    }
+}
+
+impl std::ops::Deref for Func {
+    type Target = dyn Callable;
+
+    #[inline]
+    fn deref(&self) -> &dyn Callable {
+        &*self.0
+    }
+}

@@ -1,0 +1,285 @@
+//! Checks JSON text against RFC 8259 and indexes it, in one pass with no recursion.
+
+use std::{cell::Cell, fmt, ops::Range};
+
+use super::{
+    WIDE,
+    string::{escape_len, plain_run},
+};
+
+pub const MAX_JSON_DEPTH: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tag {
+    Null,
+    True,
+    False,
+    /// An integer of so few digits that it must fit an `i64`.
+    ShortInt,
+    LongInt,
+    Float,
+    PlainStr,
+    EscapedStr,
+    Array,
+    Object,
+}
+
+/// One value. The children of a container stand side by side after a header node, so that an
+/// element is found in constant time. A header's `key` is the number of children, its `start` a
+/// wide object's slot, and its `end` the end of the container's text.
+#[derive(Clone, Copy)]
+pub struct Node {
+    /// In an object, the offset just after the key's opening quote.
+    pub key: u32,
+    key_len: u16,
+    tag: Tag,
+    pub start: u32,
+    /// The end of the text or, for a container, the position of its header.
+    pub end: u32,
+}
+
+/// The `key_len` of a key that must be decoded to be read.
+const ESCAPED_KEY: u16 = u16::MAX;
+
+impl Node {
+    #[inline]
+    pub fn tag(&self) -> Tag {
+        self.tag
+    }
+
+    #[inline]
+    pub fn plain_key(&self) -> Option<Range<usize>> {
+        (self.key_len != ESCAPED_KEY).then(|| self.key as usize..self.key as usize + usize::from(self.key_len))
+    }
+
+    #[inline]
+    pub fn header(&self) -> usize {
+        self.end as usize
+    }
+
+    #[inline]
+    pub fn child_count(&self) -> u32 {
+        self.key
+    }
+
+    pub fn wide_slot(&self) -> usize {
+        self.start as usize
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JsonError {
+    problem: &'static str,
+    offset: usize,
+}
+
+/// Never quotes the text, which may be private.
+impl fmt::Display for JsonError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "invalid JSON at byte {}: {}", self.offset, self.problem)
+    }
+}
+
+impl std::error::Error for JsonError {}
+
+#[cold]
+fn fail<T>(problem: &'static str, text: &[u8], offset: usize) -> Result<T, JsonError> {
+    Err(JsonError { problem: if offset < text.len() { problem } else { "it ends too soon" }, offset })
+}
+
+#[derive(Default)]
+struct Scratch {
+    /// The children of the containers that are still open, each run after its container.
+    open: Vec<Node>,
+    done: Vec<Node>,
+}
+
+thread_local! {
+    static SCRATCH: Cell<Scratch> = Cell::default();
+}
+
+/// Scratch space for more nodes than this is not kept between documents.
+const KEPT_NODES: usize = 4096;
+
+/// The nodes, with the root last, and the number of wide objects.
+pub fn build(text: &[u8]) -> Result<(Box<[Node]>, u32), JsonError> {
+    if u32::try_from(text.len()).is_err() {
+        return fail("it is larger than 4 GiB", text, 0);
+    }
+    if simdutf8::basic::from_utf8(text).is_err() {
+        return fail("it is not UTF-8", text, str::from_utf8(text).map_or_else(|error| error.valid_up_to(), str::len));
+    }
+    let Scratch { mut open, mut done } = SCRATCH.take();
+    open.clear();
+    done.clear();
+    done.reserve(text.len() / 14);
+    let wide_count = scan(text, &mut open, &mut done)?;
+    let nodes = if done.capacity() > KEPT_NODES { std::mem::take(&mut done).into() } else { done.as_slice().into() };
+    if open.capacity() <= KEPT_NODES {
+        SCRATCH.set(Scratch { open, done });
+    }
+    Ok((nodes, wide_count))
+}
+
+fn scan(text: &[u8], open: &mut Vec<Node>, done: &mut Vec<Node>) -> Result<u32, JsonError> {
+    let mut at = if text.starts_with(b"\xEF\xBB\xBF") { 3 } else { 0 };
+    let (mut depth, mut wide_count) = (0, 0);
+    // Where the innermost open container stands in `open`. Until it closes, its `end` says where
+    // the one around it stands.
+    let mut parent = 0;
+    let mut in_object = false;
+    loop {
+        let (mut key, mut key_len) = (0, 0);
+        if in_object {
+            if token(text, &mut at) != b'"' {
+                return fail("expected a key in double quotes", text, at);
+            }
+            key = at + 1;
+            let is_plain = string(text, &mut at)? == Tag::PlainStr;
+            key_len = if is_plain { (at - 1 - key).min(usize::from(ESCAPED_KEY)) as u16 } else { ESCAPED_KEY };
+            if token(text, &mut at) != b':' {
+                return fail("expected `:`", text, at);
+            }
+            at += 1;
+        }
+        let first = token(text, &mut at);
+        let start = at as u32;
+        let node = |tag, end: usize| Node { key: key as u32, key_len, tag, start, end: end as u32 };
+        if first == b'{' || first == b'[' {
+            if depth == MAX_JSON_DEPTH {
+                return fail("it is nested deeper than 128 levels", text, at);
+            }
+            in_object = first == b'{';
+            open.push(node(if in_object { Tag::Object } else { Tag::Array }, parent));
+            (parent, depth, at) = (open.len() - 1, depth + 1, at + 1);
+            if token(text, &mut at) != closer(in_object) {
+                continue;
+            }
+        } else {
+            let tag = match first {
+                b'"' => string(text, &mut at)?,
+                b'-' | b'0'..=b'9' => number(text, &mut at)?,
+                _ => word(text, &mut at)?,
+            };
+            open.push(node(tag, at));
+        }
+        loop {
+            let next = token(text, &mut at);
+            if depth == 0 {
+                done.push(open[0]);
+                return if at == text.len() { Ok(wide_count) } else { fail("more follows the value", text, at) };
+            }
+            at += 1;
+            if next == b',' {
+                break;
+            }
+            if next != closer(in_object) {
+                return fail(if in_object { "expected `,` or `}`" } else { "expected `,` or `]`" }, text, at - 1);
+            }
+            let children = &open[parent + 1..];
+            let header = done.len() as u32;
+            done.push(Node {
+                key: children.len() as u32,
+                key_len: 0,
+                tag: Tag::Null,
+                start: wide_count,
+                end: at as u32,
+            });
+            wide_count += u32::from(in_object && children.len() > WIDE);
+            done.extend_from_slice(children);
+            open.truncate(parent + 1);
+            parent = std::mem::replace(&mut open[parent].end, header) as usize;
+            depth -= 1;
+            in_object = open[parent].tag == Tag::Object;
+        }
+    }
+}
+
+#[inline(always)]
+fn closer(in_object: bool) -> u8 {
+    if in_object { b'}' } else { b']' }
+}
+
+/// The byte at an offset, or 0, which is valid nowhere, past the end.
+#[inline(always)]
+fn byte(text: &[u8], at: usize) -> u8 {
+    text.get(at).copied().unwrap_or(0)
+}
+
+/// Skips white space, and returns the byte after it.
+#[inline(always)]
+fn token(text: &[u8], at: &mut usize) -> u8 {
+    loop {
+        let next = byte(text, *at);
+        if next > b' ' || !matches!(next, b' ' | b'\n' | b'\r' | b'\t') {
+            return next;
+        }
+        *at += 1;
+    }
+}
+
+#[inline(always)]
+fn string(text: &[u8], at: &mut usize) -> Result<Tag, JsonError> {
+    let mut tag = Tag::PlainStr;
+    *at += 1;
+    loop {
+        *at = plain_run(text, *at);
+        if byte(text, *at) == b'"' {
+            *at += 1;
+            return Ok(tag);
+        }
+        match escape_len(&text[*at..]) {
+            Some(len) => *at += len,
+            None => return fail("a string holds a control character or a bad escape", text, *at),
+        }
+        tag = Tag::EscapedStr;
+    }
+}
+
+#[inline(always)]
+fn number(text: &[u8], at: &mut usize) -> Result<Tag, JsonError> {
+    let digits = |at: &mut usize| {
+        if !byte(text, *at).is_ascii_digit() {
+            return fail("expected a digit", text, *at);
+        }
+        *at += 1;
+        while byte(text, *at).is_ascii_digit() {
+            *at += 1;
+        }
+        Ok(())
+    };
+    let is_negative = byte(text, *at) == b'-';
+    let start = *at + usize::from(is_negative);
+    *at = start;
+    let mut tag = if byte(text, start) == b'0' {
+        *at += 1;
+        // An integer could not keep the sign of `-0`.
+        if is_negative { Tag::Float } else { Tag::ShortInt }
+    } else {
+        digits(at)?;
+        if *at - start <= 18 { Tag::ShortInt } else { Tag::LongInt }
+    };
+    if byte(text, *at) == b'.' {
+        *at += 1;
+        digits(at)?;
+        tag = Tag::Float;
+    }
+    if byte(text, *at) | 0x20 == b'e' {
+        *at += 1 + usize::from(matches!(byte(text, *at + 1), b'+' | b'-'));
+        digits(at)?;
+        tag = Tag::Float;
+    }
+    Ok(tag)
+}
+
+#[inline(always)]
+fn word(text: &[u8], at: &mut usize) -> Result<Tag, JsonError> {
+    let (tag, len) = match &text[*at..] {
+        [b'n', b'u', b'l', b'l', ..] => (Tag::Null, 4),
+        [b't', b'r', b'u', b'e', ..] => (Tag::True, 4),
+        [b'f', b'a', b'l', b's', b'e', ..] => (Tag::False, 5),
+        _ => return fail("expected a value", text, *at),
+    };
+    *at += len;
+    Ok(tag)
+}

@@ -1,0 +1,126 @@
+//! Maps, built or in a document.
+
+use std::{borrow::Cow, rc::Rc};
+
+use smallvec::SmallVec;
+
+use super::{Json, Str, Value, depth_around, write_json_string};
+
+/// The keys of a map, sorted and distinct. All maps made by one literal share theirs.
+pub struct Shape {
+    keys: Box<[Str]>,
+    /// Each key as JSON, with its colon, for shapes that are written many times.
+    written: Option<Box<[Box<[u8]>]>>,
+}
+
+impl Shape {
+    /// `keys` must be sorted and distinct.
+    pub fn reusable(keys: impl IntoIterator<Item = Str>) -> Rc<Self> {
+        let keys: Box<[Str]> = keys.into_iter().collect();
+        debug_assert!(keys.is_sorted_by(|a, b| a < b));
+        let written = |key: &Str| {
+            let mut out = Vec::new();
+            write_key(&mut out, key);
+            out.into_boxed_slice()
+        };
+        Rc::new(Self { written: Some(keys.iter().map(written).collect()), keys })
+    }
+
+    #[inline]
+    pub(super) fn write_key(&self, index: usize, out: &mut Vec<u8>) {
+        match &self.written {
+            Some(written) => out.extend_from_slice(&written[index]),
+            None => write_key(out, &self.keys[index]),
+        }
+    }
+}
+
+pub(super) fn write_key(out: &mut Vec<u8>, key: &str) {
+    write_json_string(out, key);
+    out.push(b':');
+}
+
+pub struct Map {
+    pub(super) shape: Rc<Shape>,
+    pub(super) values: SmallVec<[Value; 5]>,
+    depth: u16,
+}
+
+impl Map {
+    /// `values` are in the order of the shape's keys.
+    #[inline]
+    pub fn new(shape: Rc<Shape>, values: SmallVec<[Value; 5]>) -> Self {
+        debug_assert_eq!(shape.keys.len(), values.len());
+        Self { depth: depth_around(&values), shape, values }
+    }
+
+    #[inline]
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        let keys = &self.shape.keys;
+        let index = match keys.len() {
+            ..=12 => keys.iter().position(|known| **known == *key),
+            _ => keys.binary_search_by(|known| (**known).cmp(key)).ok(),
+        };
+        self.values.get(index?)
+    }
+
+    pub(super) fn depth(&self) -> u16 {
+        self.depth
+    }
+}
+
+impl FromIterator<(Str, Value)> for Map {
+    fn from_iter<I: IntoIterator<Item = (Str, Value)>>(entries: I) -> Self {
+        let mut entries = Vec::from_iter(entries);
+        if !entries.is_sorted_by(|a, b| a.0 < b.0) {
+            // Reversed first, so that the last duplicate is the one that `dedup` keeps.
+            entries.reverse();
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            entries.dedup_by(|a, b| a.0 == b.0);
+        }
+        let (keys, values): (Vec<Str>, _) = entries.into_iter().unzip();
+        Self::new(Rc::new(Shape { keys: keys.into(), written: None }), values)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum MapRef<'a> {
+    Built(&'a Map),
+    Json(&'a Json),
+}
+
+impl<'a> MapRef<'a> {
+    #[inline]
+    pub fn get(self, key: &str) -> Option<Value> {
+        match self {
+            Self::Built(map) => map.get(key).cloned(),
+            Self::Json(json) => json.member(key),
+        }
+    }
+
+    pub fn len(self) -> usize {
+        match self {
+            Self::Built(map) => map.values.len(),
+            Self::Json(json) => json.sorted_members().len(),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// In the order of their keys, as a Rhai map gives them.
+    pub fn entries(self) -> impl ExactSizeIterator<Item = (Cow<'a, str>, Value)> {
+        let (count, members) = match self {
+            Self::Built(map) => (map.values.len(), Cow::default()),
+            Self::Json(json) => {
+                let members = json.sorted_members();
+                (members.len(), members)
+            }
+        };
+        (0..count).map(move |index| match self {
+            Self::Built(map) => (Cow::Borrowed(&*map.shape.keys[index]), map.values[index].clone()),
+            Self::Json(json) => json.entry(members[index]),
+        })
+    }
+}

@@ -1,0 +1,316 @@
+//! What flows through pipelines. JSON stays in the bytes that it came in, and is read in place.
+
+mod array;
+mod func;
+mod json;
+mod map;
+mod write;
+
+use std::{any::Any, borrow::Cow, fmt, rc::Rc};
+
+pub use array::{Array, ArrayRef};
+use bytes::Bytes;
+pub use func::{Callable, Func};
+pub use json::{Json, JsonError, MAX_JSON_DEPTH};
+pub use map::{Map, MapRef, Shape};
+pub use write::write_json_string;
+
+use crate::{Error, rx::Observable, scope::budget};
+
+pub type Str = Rc<str>;
+
+/// Immutable, cheap to clone, and bound to its worker. [`Json`] is the form that workers share.
+///
+/// A string, number, array or map has two forms, built and [`Value::Json`]. Ask through
+/// [`kind`](Self::kind) and the `as_*` methods, which see both, rather than by matching.
+#[derive(Clone, Default)]
+pub enum Value {
+    #[default]
+    Unit,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Char(char),
+    Str(Str),
+    Array(Rc<Array>),
+    Map(Rc<Map>),
+    /// Never `null`, a boolean or an integer that fits `Int`: make it with `Value::from`.
+    Json(Json),
+    Bytes(Rc<Blob>),
+    Observable(Observable),
+    Func(Func),
+    Opaque(Rc<dyn Opaque>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Unit,
+    Bool,
+    Int,
+    /// An integer beyond `i64`: exact, and no use in arithmetic.
+    BigInt,
+    Float,
+    Char,
+    Str,
+    Array,
+    Map,
+    Bytes,
+    Observable,
+    Func,
+    Opaque,
+}
+
+/// A body that is neither JSON nor text.
+pub struct Blob {
+    pub data: Bytes,
+    pub content_type: Option<http::HeaderValue>,
+}
+
+/// A host object that scripts hold and pass on: a response, an event, an error, a secret.
+pub trait Opaque: Any {
+    fn type_name(&self) -> &'static str;
+
+    fn property(&self, _name: &str) -> Option<Value> {
+        None
+    }
+
+    /// What stands for it in text and JSON. Without one, it may appear in neither.
+    fn as_data(&self) -> Option<Value> {
+        None
+    }
+
+    /// See [`Value::depth`]. An object that holds values must count them.
+    fn depth(&self) -> u16 {
+        0
+    }
+}
+
+/// Dropping a value or a pipeline recurses, so their nesting is bounded.
+pub const MAX_DEPTH: u16 = 1024;
+
+/// The depth of something that holds these values. Too deep a one ends the request.
+pub fn depth_around<'a>(values: impl IntoIterator<Item = &'a Value>) -> u16 {
+    let depth = values.into_iter().map(Value::depth).max().unwrap_or(0).saturating_add(1);
+    if depth > MAX_DEPTH {
+        budget::too_deep();
+    }
+    depth
+}
+
+impl Value {
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Unit => Kind::Unit,
+            Self::Bool(_) => Kind::Bool,
+            Self::Int(_) => Kind::Int,
+            Self::Float(_) => Kind::Float,
+            Self::Char(_) => Kind::Char,
+            Self::Str(_) => Kind::Str,
+            Self::Array(_) => Kind::Array,
+            Self::Map(_) => Kind::Map,
+            Self::Json(json) => json.kind(),
+            Self::Bytes(_) => Kind::Bytes,
+            Self::Observable(_) => Kind::Observable,
+            Self::Func(_) => Kind::Func,
+            Self::Opaque(_) => Kind::Opaque,
+        }
+    }
+
+    /// The name that `type_of` gives.
+    pub fn type_name(&self) -> &'static str {
+        match (self, self.kind()) {
+            (Self::Opaque(object), _) => object.type_name(),
+            (_, Kind::Unit) => "()",
+            (_, Kind::Bool) => "bool",
+            (_, Kind::Int) => "i64",
+            (_, Kind::BigInt) => "bigint",
+            (_, Kind::Float) => "f64",
+            (_, Kind::Char) => "char",
+            (_, Kind::Str) => "string",
+            (_, Kind::Array) => "array",
+            (_, Kind::Map) => "map",
+            (_, Kind::Bytes) => "bytes",
+            (_, Kind::Observable) => "observable",
+            (_, Kind::Func) => "Fn",
+            (_, Kind::Opaque) => "object",
+        }
+    }
+
+    /// How many levels of arrays, maps, closures and operators it holds. A document counts as none.
+    #[inline]
+    pub fn depth(&self) -> u16 {
+        match self {
+            Self::Array(array) => array.depth(),
+            Self::Map(map) => map.depth(),
+            Self::Observable(observable) => observable.depth(),
+            Self::Func(func) => func.depth(),
+            Self::Opaque(object) => object.depth(),
+            _ => 0,
+        }
+    }
+
+    pub fn is_unit(&self) -> bool {
+        matches!(self, Self::Unit)
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Self::Bool(flag) = self { Some(*flag) } else { None }
+    }
+
+    pub fn as_int(&self) -> Option<i64> {
+        if let Self::Int(int) = self { Some(*int) } else { None }
+    }
+
+    /// A float, but not an integer.
+    pub fn as_float(&self) -> Option<f64> {
+        match self {
+            Self::Float(float) => Some(*float),
+            Self::Json(json) if json.kind() == Kind::Float => json.text().parse().ok(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn as_str(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Str(text) => Some(Cow::Borrowed(text)),
+            Self::Json(json) => json.as_str(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn as_array(&self) -> Option<ArrayRef<'_>> {
+        match self {
+            Self::Array(array) => Some(ArrayRef::Built(array.items())),
+            Self::Json(json) if json.kind() == Kind::Array => Some(ArrayRef::Json(json)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn as_map(&self) -> Option<MapRef<'_>> {
+        match self {
+            Self::Map(map) => Some(MapRef::Built(map)),
+            Self::Json(json) if json.kind() == Kind::Map => Some(MapRef::Json(json)),
+            _ => None,
+        }
+    }
+
+    pub fn as_opaque<T: Opaque>(&self) -> Option<&T> {
+        let Self::Opaque(object) = self else { return None };
+        (&**object as &dyn Any).downcast_ref()
+    }
+
+    pub fn opaque(object: impl Opaque) -> Self {
+        Self::Opaque(Rc::new(object))
+    }
+
+    /// A map with sorted keys, of which the last duplicate wins.
+    pub fn map<K: Into<Str>>(entries: impl IntoIterator<Item = (K, Value)>) -> Self {
+        Self::Map(Rc::new(entries.into_iter().map(|(key, value)| (key.into(), value)).collect()))
+    }
+
+    /// What `value.name` reads, or `None` if that is an error. A map's missing key reads as `()`.
+    #[inline]
+    pub fn property(&self, name: &str) -> Option<Value> {
+        match self {
+            Self::Observable(observable) => observable.property(name),
+            Self::Opaque(object) => object.property(name),
+            _ => Some(self.as_map()?.get(name).unwrap_or_default()),
+        }
+    }
+
+    /// A string, character, number or boolean as the text of a map key, URL or header.
+    pub fn scalar_text(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Bool(flag) => Some(Cow::Borrowed(if *flag { "true" } else { "false" })),
+            Self::Int(int) => Some(itoa::Buffer::new().format(*int).to_owned().into()),
+            Self::Float(float) => Some(zmij::Buffer::new().format(*float).to_owned().into()),
+            Self::Char(char) => Some(char.to_string().into()),
+            Self::Json(json) if matches!(json.kind(), Kind::Float | Kind::BigInt) => Some(json.text().into()),
+            _ => self.as_str(),
+        }
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.to_json_string() {
+            Ok(text) => f.write_str(&text),
+            Err(_) => write!(f, "<{}>", self.type_name()),
+        }
+    }
+}
+
+macro_rules! value_from {
+    ($($name:ident: $from:ty => $value:expr,)*) => {$(
+        impl From<$from> for Value {
+            #[inline]
+            fn from($name: $from) -> Self {
+                $value
+            }
+        }
+    )*};
+}
+
+value_from! {
+    _unit: () => Self::Unit,
+    flag: bool => Self::Bool(flag),
+    int: i64 => Self::Int(int),
+    float: f64 => Self::Float(float),
+    text: &str => Self::Str(text.into()),
+    text: String => Self::Str(text.into()),
+    text: Cow<'_, str> => Self::Str(text.into()),
+    items: Vec<Value> => Self::Array(Rc::new(Array::new(items))),
+    observable: Observable => Self::Observable(observable),
+    func: Func => Self::Func(func),
+    json: Json => json.to_value(),
+    blob: Blob => Self::Bytes(Rc::new(blob)),
+    error: Error => Self::opaque(error),
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(option: Option<T>) -> Self {
+        option.map_or(Self::Unit, Into::into)
+    }
+}
+
+impl FromIterator<Value> for Value {
+    fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Self {
+        Vec::from_iter(items).into()
+    }
+}
+
+impl Opaque for Error {
+    fn type_name(&self) -> &'static str {
+        "error"
+    }
+
+    fn property(&self, name: &str) -> Option<Value> {
+        Some(match name {
+            "kind" => self.kind.name().into(),
+            "message" => self.message.as_str().into(),
+            "service" => self.service.as_deref().into(),
+            "status" => self.status.map(i64::from).into(),
+            "body" => self.body.clone().into(),
+            _ => Value::Unit,
+        })
+    }
+
+    /// Without `body`: a backend's body reaches a client only if the script asks for it by name.
+    fn as_data(&self) -> Option<Value> {
+        let field = |name| self.property(name).filter(|value| !value.is_unit()).map(|value| (name, value));
+        Some(Value::map(["kind", "message", "service", "status"].into_iter().filter_map(field)))
+    }
+}
+
+/// A value from `secrets` in the config. It can be a call's argument or an HMAC key, and no more.
+pub struct Secret(pub std::sync::Arc<str>);
+
+impl Opaque for Secret {
+    fn type_name(&self) -> &'static str {
+        "secret"
+    }
+}

@@ -1,0 +1,48 @@
+//! What a node serves right now. `release` writes it, and the workers and the admin side read it.
+
+use std::{collections::HashMap, sync::Arc};
+
+use arc_swap::ArcSwap;
+use tokio::sync::watch;
+use weft_host_api::{config::Config, endpoint::App};
+
+/// Replaced as a whole, so that a request sees one state of the world.
+#[derive(Clone, Default)]
+pub struct Table {
+    pub config: Arc<Config>,
+    pub apps: HashMap<String, Serving>,
+}
+
+#[derive(Clone)]
+pub struct Serving {
+    pub live: Arc<App>,
+    pub canary: Option<Canary>,
+}
+
+#[derive(Clone)]
+pub struct Canary {
+    pub app: Arc<App>,
+    pub percent: u8,
+}
+
+#[derive(Default)]
+pub struct Live {
+    table: ArcSwap<Table>,
+    changes: watch::Sender<()>,
+}
+
+impl Live {
+    pub fn table(&self) -> arc_swap::Guard<Arc<Table>> {
+        self.table.load()
+    }
+
+    pub fn replace(&self, table: Table) {
+        self.table.store(Arc::new(table));
+        self.changes.send_replace(());
+    }
+
+    /// Signals each replacement.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+}
