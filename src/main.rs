@@ -1,5 +1,8 @@
 //! The `weft` binary. `docs/architecture.md` has the map.
 
+mod cli;
 mod live;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -164,7 +164,7 @@ impl<T> Drop for Driven<T> {
             *driver = None;
             Poll::Ready(())
         };
-        tokio::task::spawn_local(poll_fn(move |cx| cancel(cx.waker())));
+        super::Errand::spawn(poll_fn(move |cx| cancel(cx.waker())));
     }
 }
 

@@ -7,6 +7,7 @@
 mod allocator;
 pub mod budget;
 mod driver;
+mod errand;
 mod lane;
 mod stack;
 
@@ -24,6 +25,7 @@ use std::{
 
 pub use allocator::return_free_memory;
 pub use driver::{Driven, wait};
+pub use errand::Errand;
 use futures_util::{Stream, StreamExt, stream};
 use http::HeaderMap;
 

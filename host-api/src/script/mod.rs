@@ -32,6 +32,8 @@ pub struct FunctionInfo {
     pub params: Vec<String>,
     pub line: u32,
     pub doc: String,
+    /// The only properties of its first parameter that it can read; `None` if it may read any.
+    pub reads: Option<Vec<String>>,
 }
 
 /// How one function or closure runs.

@@ -1,0 +1,56 @@
+//! The command line: a file for each command, and the options that they share.
+//!
+//! The exit status is 0 if all is fine, 1 if the work failed, and 2 for wrong usage.
+
+mod completions;
+mod options;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, builder::BoolishValueParser};
+pub use options::{Project, duration};
+
+/// Drop in a Rhai script, get an HTTP endpoint that composes backend calls.
+#[derive(Parser)]
+#[command(name = "weft", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// `off` runs every script on the Rhai interpreter
+    #[arg(long, global = true, env = "WEFT_LOWERING", value_name = "on|off", default_value = "on")]
+    #[arg(action = clap::ArgAction::Set, value_parser = BoolishValueParser::new())]
+    #[arg(hide_possible_values = true, display_order = 1000)]
+    lowering: bool,
+}
+
+/// Each command's help is the comment on its `Args`.
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    /// A command that has printed its own problems returns `ExitCode::FAILURE` rather than an error.
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => args.run(),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    weft_host_api::script::set_lowering(cli.lowering);
+    // Commands compile scripts, which can take more stack than a main thread is sure to have.
+    let thread = std::thread::Builder::new().name("weft".into()).stack_size(STACK_SIZE).spawn(|| cli.command.run());
+    match thread.map(std::thread::JoinHandle::join) {
+        Ok(Ok(Ok(status))) => return status,
+        Ok(Ok(Err(error))) => eprintln!("error: {error:#}"),
+        Ok(Err(_panic_already_printed)) => {}
+        Err(error) => eprintln!("error: cannot start a thread: {error}"),
+    }
+    ExitCode::FAILURE
+}
+
+/// For every thread that compiles scripts.
+pub const STACK_SIZE: usize = 16 << 20;

@@ -1,0 +1,36 @@
+//! Options that several commands take.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+/// Where a project's files are. A path that was named must exist; a default need not.
+#[derive(clap::Args, Clone, Default)]
+pub struct Project {
+    /// The folder of scripts [default: ./scripts]
+    #[arg(long, env = "WEFT_SCRIPTS", value_name = "DIR")]
+    pub scripts: Option<PathBuf>,
+    /// The services, apps and limits [default: ./weft.toml, if there is one]
+    #[arg(long, env = "WEFT_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl Project {
+    pub fn scripts_dir(&self) -> &Path {
+        self.scripts.as_deref().unwrap_or(Path::new("scripts"))
+    }
+
+    pub fn config_file(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new("weft.toml"))
+    }
+}
+
+/// Reads an option such as `250ms`, `30s` or `1h30m`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let signed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
+    (signed.ok().and_then(|signed| Duration::try_from(signed).ok()))
+        // Longer ones could overflow the clock.
+        .map(|duration| duration.min(Duration::from_secs(u32::MAX.into())))
+        .ok_or_else(|| "expected a time with its unit, such as 250ms, 30s, 5m or 1h".into())
+}

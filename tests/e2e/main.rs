@@ -1,0 +1,5 @@
+//! Drives the real binary over real sockets. A module for each topic.
+
+mod support;
+
+mod cli;

@@ -1,0 +1,35 @@
+//! The harness: a project in a temporary folder, the binary, an HTTP client and a backend.
+
+mod backend;
+mod client;
+mod host;
+mod project;
+
+use std::time::{Duration, Instant};
+
+pub use backend::{Answer, Backend, Call};
+pub use client::{Reply, Request, Streamed};
+pub use host::{Host, TOKEN};
+pub use project::{Project, Ran};
+
+/// How long anything may take on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Waits until `holds` is true.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// Waits until `find` has something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = find() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
