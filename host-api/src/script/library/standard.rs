@@ -1,5 +1,32 @@
 //! Text, time, encoding and log functions.
 
-use super::Library;
+mod crypto;
+mod encoding;
+mod log;
+mod pattern;
+#[cfg(test)]
+mod tests;
+mod time;
 
-pub(super) fn define(_library: &mut Library) {}
+use std::borrow::Cow;
+
+use super::{Args, Library};
+use crate::{Result, Value};
+
+pub(super) fn define(library: &mut Library) {
+    encoding::define(library);
+    time::define(library);
+    crypto::define(library);
+    pattern::define(library);
+    log::define(library);
+}
+
+/// An argument that may be a string or bytes.
+fn data(args: Args<'_>, index: usize) -> Result<Cow<'_, [u8]>> {
+    match (args.value(index), args.value(index).as_str()) {
+        (Value::Bytes(blob), _) => Ok(Cow::Borrowed(&blob.data)),
+        (_, Some(Cow::Borrowed(text))) => Ok(Cow::Borrowed(text.as_bytes())),
+        (_, Some(Cow::Owned(text))) => Ok(Cow::Owned(text.into_bytes())),
+        (_, None) => Err(args.wrong(index, "a string or bytes")),
+    }
+}

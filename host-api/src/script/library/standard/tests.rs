@@ -1,0 +1,153 @@
+use std::time::{Duration, Instant};
+
+use super::log::{Allowance, LINES_PER_SECOND, LONGEST_LINE, Verdict, line};
+use crate::{
+    ErrorKind, Result, Value,
+    config::Limits,
+    scope::{Origin, Scope},
+    script::library::LIBRARY,
+    value::Secret,
+};
+
+fn call(name: &str, values: &[Value]) -> Result<Value> {
+    LIBRARY.functions.iter().find(|function| function.name == name).unwrap().call(values)
+}
+
+/// The result as JSON, or the error's message.
+fn outcome(name: &str, texts: &[&str]) -> String {
+    let values: Vec<Value> = texts.iter().map(|&text| text.into()).collect();
+    call(name, &values).map_or_else(|error| error.message.clone(), |value| format!("{value:?}"))
+}
+
+fn secret() -> Value {
+    Value::opaque(Secret("Jefe".into()))
+}
+
+#[test]
+fn gives_known_answers() {
+    let cases: &[(&str, &[&str], &str)] = &[
+        ("parse_json", &[r#"{"z":90071992633921290000,"a":[]}"#], r#"{"z":90071992633921290000,"a":[]}"#),
+        ("to_json", &["a\"b"], r#""\"a\\\"b\"""#),
+        ("base64_encode", &["é??>"], r#""w6k/Pz4=""#),
+        ("base64url_encode", &["é??>"], r#""w6k_Pz4""#),
+        ("base64_decode", &["w6k/Pz4"], r#""é??>""#),
+        ("base64url_decode", &["w6k_Pz4="], r#""é??>""#),
+        ("url_encode", &["a/b?c d+é~"], r#""a%2Fb%3Fc%20d%2B%C3%A9~""#),
+        ("url_decode", &["a%2Fb+%C3%A9%"], r#""a/b+é%""#),
+        ("sha256", &["abc"], r#""ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad""#),
+        ("constant_time_eq", &["abc", "abc"], "true"),
+        ("constant_time_eq", &["abc", "abd"], "false"),
+        ("constant_time_eq", &["abc", ""], "false"),
+        ("parse_iso8601", &["1970-01-02"], "86400000"),
+        ("parse_iso8601", &["1970-01-01T00:00:01.5"], "1500"),
+        ("parse_iso8601", &["1970-01-01T01:00:00+01:00"], "0"),
+        ("parse_iso8601", &["2001-09-09T01:46:40Z"], "1000000000000"),
+        ("regex_matches", &["user_1", r"^\w{3,32}$"], "true"),
+        ("regex_find", &["a12b345", r"\d+"], r#""12""#),
+        ("regex_find", &["ab", r"\d+"], "null"),
+        ("regex_find_all", &["a12b345", r"\d+"], r#"["12","345"]"#),
+        ("regex_captures", &["s2", r"s(\d)(e\d)?"], r#"["s2","2",null]"#),
+        ("regex_split", &["a, b,c", r",\s*"], r#"["a","b","c"]"#),
+        ("regex_replace", &["a=1 b=2.", r"(?<key>\w)=(\d)", "$2$$$key"], r#""1$a 2$b.""#),
+    ];
+    for (name, texts, expected) in cases {
+        assert_eq!(outcome(name, texts), *expected, "{name}{texts:?}");
+    }
+    assert_eq!(call("to_iso8601", &[1500.into()]).unwrap().as_str().unwrap(), "1970-01-01T00:00:01.500Z");
+}
+
+#[test]
+fn bad_input_names_the_function_and_the_cause() {
+    let cases: &[(&str, &[&str], &str)] = &[
+        ("parse_json", &["{"], ""),
+        ("base64_decode", &["*"], "not base64"),
+        ("base64_decode", &["/w=="], "not UTF-8"),
+        ("url_decode", &["%ff"], "not UTF-8"),
+        ("hex_decode_bytes", &["xy"], "not hex"),
+        ("parse_iso8601", &["2030-02-30"], "day"),
+        ("parse_iso8601", &["2030-02-03T10:00[Europe/Oslo]"], "offset"),
+        ("to_iso8601", &["0"], "an integer"),
+        ("regex_matches", &["", "("], "unclosed group"),
+        ("regex_matches", &["", r"(a)\1"], "backreferences"),
+        ("regex_matches", &["", "((a{999}){999}){999}"], "size limit"),
+        ("regex_matches", &[&"ab".repeat(50_000), "[ab]*a[ab]{999}c"], "bytes at most"),
+    ];
+    for (name, texts, cause) in cases {
+        let message = outcome(name, texts);
+        assert!(message.starts_with(&format!("`{name}`: ")) && message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn bytes_survive_a_round_trip() {
+    let bytes = call("hex_decode_bytes", &["ff00".into()]).unwrap();
+    let encoded = call("base64_encode", std::slice::from_ref(&bytes)).unwrap();
+    assert_eq!(encoded.as_str().unwrap(), "/wA=");
+    let decoded = call("base64_decode_bytes", &[encoded]).unwrap();
+    assert_eq!(call("constant_time_eq", &[bytes, decoded]).unwrap().as_bool(), Some(true));
+    assert_eq!(call("constant_time_eq", &[Value::Unit, Value::Unit]).unwrap().as_bool(), Some(false));
+}
+
+#[test]
+fn a_secret_can_be_an_hmac_key_and_nothing_else() {
+    // Test case 2 of RFC 4231.
+    let signature = call("hmac_sha256", &[secret(), "what do ya want for nothing?".into()]).unwrap();
+    assert_eq!(signature.as_str().unwrap(), "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
+    for name in ["to_json", "parse_json", "base64_encode", "url_encode", "sha256", "constant_time_eq", "hmac_sha256"] {
+        let error = call(name, &[secret(), secret()]).unwrap_err();
+        assert!(error.message.contains("secret") && !error.message.contains("Jefe"), "{name}: {error}");
+    }
+    let nested = Value::map([("key", secret()), ("ids", vec![1.into(), "a".into()].into())]);
+    assert_eq!(line(&["got".into(), secret(), nested]), r#"got <secret> {"ids":[1,"a"],"key":<secret>}"#);
+}
+
+#[test]
+fn uuids_are_version_4_and_differ() {
+    let [one, other] = [(); 2].map(|()| outcome("uuid", &[]));
+    assert_ne!(one, other);
+    let shape = "^.[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}.$";
+    assert_eq!(outcome("regex_matches", &[&one, shape]), "true");
+}
+
+#[test]
+fn now_is_the_wall_clock() {
+    let wall = || jiff::Timestamp::now().as_millisecond();
+    let (before, now, after) = (wall(), call("now", &[]).unwrap().as_int().unwrap(), wall());
+    assert!((before..=after).contains(&now));
+}
+
+#[tokio::test(start_paused = true)]
+async fn now_follows_a_paused_clock_exactly() {
+    let now = || call("now", &[]).unwrap().as_int().unwrap();
+    let start = now();
+    std::thread::sleep(Duration::from_millis(3));
+    assert_eq!(now(), start);
+    tokio::time::sleep(Duration::from_secs(3600)).await;
+    assert_eq!(now() - start, 3_600_000);
+}
+
+#[test]
+fn a_replacement_that_amplifies_meets_the_memory_limit() {
+    let error = Scope::new(Origin::local("tv", Limits::default()))
+        .run_now(|| call("regex_replace", &["a".repeat(100_000).into(), ".+".into(), "$0".repeat(100_000).into()]))
+        .unwrap_err();
+    assert_eq!(error.kind, ErrorKind::Limit);
+    assert!(error.message.contains("limits.memory"), "{error}");
+}
+
+#[test]
+fn a_log_line_is_cut_without_walking_the_whole_value() {
+    // Written out, this would be 2^60 items.
+    let vast = (0..60).fold(Value::from("é"), |inner, _| vec![inner.clone(), inner].into());
+    let text = line(&[vast]);
+    assert!(text.ends_with('…') && text.len() <= LONGEST_LINE + '…'.len_utf8());
+}
+
+#[test]
+fn log_lines_past_the_rate_are_announced_once_and_dropped() {
+    let (mut allowance, start) = (Allowance::default(), Instant::now());
+    assert!((0..LINES_PER_SECOND).all(|_| allowance.take(start) == Verdict::Write));
+    assert_eq!(allowance.take(start), Verdict::Announce);
+    assert_eq!(allowance.take(start + Duration::from_millis(999)), Verdict::Drop);
+    assert_eq!(allowance.take(start + Duration::from_secs(1)), Verdict::Write);
+}
