@@ -1,7 +1,11 @@
 //! The `weft` binary. `docs/architecture.md` has the map.
 
+mod admin;
 mod cli;
+mod http_client;
 mod live;
+mod release;
+mod tls;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,0 +1,106 @@
+//! The admin address's socket.
+
+use std::{env, fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use axum::Router;
+use hyper::server::conn::{http1, http2};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::timeout,
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::{Admin, Routes};
+use crate::{
+    http_client::base_url,
+    release::{self, Releases},
+    tls,
+};
+
+/// How long a client may take over its handshake or its headers, or stay idle.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args, Clone)]
+#[group(id = "admin_listener")]
+#[command(next_help_heading = "Admin")]
+pub struct Options {
+    /// The address for health checks, metrics, the console and the admin API
+    #[arg(long, env = "WEFT_ADMIN", value_name = "ADDR", default_value = "127.0.0.1:8081")]
+    pub admin: String,
+    /// A certificate chain, to serve the admin address over TLS
+    #[arg(long, env = "WEFT_ADMIN_CERT", value_name = "FILE", requires = "admin_key")]
+    pub admin_cert: Option<PathBuf>,
+    /// The private key of --admin-cert
+    #[arg(long, env = "WEFT_ADMIN_KEY", value_name = "FILE", requires = "admin_cert")]
+    pub admin_key: Option<PathBuf>,
+    /// The authority that signed the other nodes' admin certificates [default: the system's]
+    #[arg(long, env = "WEFT_ADMIN_CA", value_name = "FILE")]
+    pub admin_ca: Option<PathBuf>,
+    /// Where other nodes reach this admin address [default: --admin, with the host name for 0.0.0.0]
+    #[arg(long, env = "WEFT_ADVERTISE", value_name = "URL", value_parser = base_url)]
+    pub advertise: Option<String>,
+}
+
+pub struct Listener {
+    /// The address as bound, such as `http://127.0.0.1:8081`.
+    pub url: String,
+    pub advertised_url: String,
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    root_token: Option<String>,
+}
+
+impl Listener {
+    pub async fn bind(options: &Options, releases: &release::Options) -> Result<Self> {
+        let root_token = env::var("WEFT_ADMIN_TOKEN").ok().map(|token| token.trim().to_owned());
+        let root_token = root_token.filter(|token| !token.is_empty());
+        ensure!(
+            root_token.is_some() || !releases.is_fleet(),
+            "a fleet needs a root token: set WEFT_ADMIN_TOKEN to the same secret on every node"
+        );
+        let identity = options.admin_cert.as_ref().zip(options.admin_key.as_ref());
+        let tls = identity.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
+        let socket = (TcpListener::bind(&options.admin).await)
+            .with_context(|| format!("cannot listen on {} (--admin)", options.admin))?;
+        let address: SocketAddr = socket.local_addr()?;
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        let advertised_url = options.advertise.clone().unwrap_or_else(|| url.clone());
+        Ok(Self { url, advertised_url, socket, tls, root_token })
+    }
+
+    /// Serves the API and `more_routes` from a task of its own.
+    pub fn serve(self, releases: Arc<Releases>, more_routes: Routes) -> Result<Arc<Admin>> {
+        let Self { mut socket, tls, root_token, .. } = self;
+        let root_token = root_token.unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)));
+        fs::write(releases.options.state.join("admin-token"), &root_token)?;
+        let admin = Arc::new(Admin { releases, root_token, is_draining: false.into() });
+        let router = super::routes().merge(more_routes).with_state(admin.clone());
+        tokio::spawn(async move {
+            loop {
+                let (stream, _) = axum::serve::Listener::accept(&mut socket).await;
+                tokio::spawn(converse(stream, tls.clone(), router.clone()));
+            }
+        });
+        Ok(admin)
+    }
+}
+
+async fn converse(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) -> Result<()> {
+    stream.set_nodelay(true)?;
+    let service = TowerToHyperService::new(router);
+    let mut http1 = http1::Builder::new();
+    http1.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    let Some(tls) = tls else { return Ok(http1.serve_connection(TokioIo::new(stream), service).await?) };
+    let stream = timeout(PATIENCE, tls.accept(stream)).await??;
+    if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+        let mut http2 = http2::Builder::new(TokioExecutor::new());
+        http2.timer(TokioTimer::new()).keep_alive_interval(PATIENCE);
+        return Ok(http2.serve_connection(TokioIo::new(stream), service).await?);
+    }
+    Ok(http1.serve_connection(TokioIo::new(stream), service).await?)
+}

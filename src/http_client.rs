@@ -1,0 +1,64 @@
+//! The HTTP client for the host's own errands: etcd, other nodes and the command line.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use http::{Request, Response, Uri};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+
+use crate::tls;
+
+#[derive(Clone)]
+pub struct HttpClient(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+
+impl HttpClient {
+    /// Certificates are read only if `needs_tls`, since that takes time and a system may have none.
+    pub fn new(needs_tls: bool, ca: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<Self> {
+        let tls = match needs_tls {
+            true => tls::client_config(ca, identity)?,
+            false => tls::trust_nobody()?,
+        };
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(Duration::from_secs(15)));
+        let connector =
+            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
+        Ok(Self(Client::builder(TokioExecutor::new()).pool_idle_timeout(Duration::from_secs(20)).build(connector)))
+    }
+
+    /// Returns once the headers have come.
+    pub async fn open(&self, request: Request<Bytes>) -> Result<Response<Incoming>> {
+        // The outer layers of hyper's errors say nothing that a user can act on.
+        let innermost = |error| anyhow!("{}", anyhow::Error::new(error).root_cause());
+        self.0.request(request.map(Full::new)).await.map_err(innermost)
+    }
+
+    pub async fn fetch(&self, request: Request<Bytes>, timeout: Duration) -> Result<Response<Bytes>> {
+        let exchange = async {
+            let (head, body) = self.open(request).await?.into_parts();
+            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+        };
+        tokio::time::timeout(timeout, exchange).await.map_err(|_| anyhow!("no answer within {timeout:?}"))?
+    }
+}
+
+/// A server's address as users give it, with `http://` unless it says otherwise and no final slash.
+pub fn base_url(text: &str) -> Result<String, String> {
+    let text = text.trim().trim_end_matches('/');
+    let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    match url.parse::<Uri>() {
+        Ok(uri) if uri.authority().is_some_and(|authority| authority.as_str().contains('@')) => {
+            Err("an address cannot hold a user name or password".into())
+        }
+        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none() => Ok(url),
+        _ => Err("expected an address such as http://host:port or https://host:port".into()),
+    }
+}
