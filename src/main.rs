@@ -2,8 +2,10 @@
 
 mod admin;
 mod cli;
+mod demo;
 mod http_client;
 mod live;
+mod observe;
 mod release;
 mod tls;
 

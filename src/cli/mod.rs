@@ -3,6 +3,7 @@
 //! The exit status is 0 if all is fine, 1 if the work failed, and 2 for wrong usage.
 
 mod completions;
+mod init;
 mod options;
 
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ struct Cli {
 /// Each command's help is the comment on its `Args`.
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
     Completions(completions::Args),
 }
 
@@ -33,6 +35,7 @@ impl Command {
     /// A command that has printed its own problems returns `ExitCode::FAILURE` rather than an error.
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Init(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
     }

@@ -1,0 +1,5 @@
+//! The projects that are built into the binary, and the sample backends of `weft demo`.
+
+pub mod backends;
+mod catalogue;
+pub mod template;
