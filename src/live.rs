@@ -1,6 +1,12 @@
 //! What a node serves right now. `release` writes it, and the workers and the admin side read it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use arc_swap::ArcSwap;
 use tokio::sync::watch;
@@ -29,6 +35,7 @@ pub struct Canary {
 pub struct Live {
     table: ArcSwap<Table>,
     changes: watch::Sender<()>,
+    is_draining: AtomicBool,
 }
 
 impl Live {
@@ -39,6 +46,15 @@ impl Live {
     pub fn replace(&self, table: Table) {
         self.table.store(Arc::new(table));
         self.changes.send_replace(());
+    }
+
+    /// The node is shutting down, and should be sent no more requests.
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+
+    pub fn start_draining(&self) {
+        self.is_draining.store(true, Ordering::Relaxed);
     }
 
     /// Signals each replacement.

@@ -1,31 +1,21 @@
 //! From a release's files to HTTP answers: the one path that `serve`, `check`, `test`, `run` and
 //! `deploy` share. Knows `http` types, and no sockets.
 
-use std::sync::Arc;
+mod admission;
+mod app;
+mod body;
+mod exchange;
+mod handler;
+mod problem;
+mod request;
+pub(crate) mod response;
+mod routes;
+pub(crate) mod stream;
 
-use crate::{
-    Diagnostic,
-    config::Config,
-    scope::Tenant,
-    script::{Files, Program},
-};
-
-/// One release of an app, checked against one config and ready to serve on any worker.
-pub struct App {
-    pub tenant: Arc<Tenant>,
-    pub release: Arc<str>,
-    pub program: Arc<Program>,
-}
-
-impl App {
-    /// `files` are the app's own, without its tests, and all that they import.
-    pub fn load(
-        tenant: Arc<Tenant>,
-        release: Arc<str>,
-        files: Files,
-        config: Arc<Config>,
-    ) -> Result<Arc<App>, Vec<Diagnostic>> {
-        let program = Program::check(&tenant.name, files, config)?;
-        Ok(Arc::new(Self { tenant, release, program }))
-    }
-}
+pub use admission::Admission;
+pub use app::App;
+pub use body::Body;
+pub use exchange::{Answer, Exchange, X_REQUEST_ID, X_WEFT_RELEASE};
+pub use handler::Handler;
+pub use problem::Problem;
+pub use routes::{Route, Segment, app_name};

@@ -23,6 +23,8 @@ const FUEL: isize = 1024;
 const BYTES_PER_TICK: usize = 128;
 /// A request's memory is reported to its app in steps of this size.
 const REPORT_STEP: isize = 64 * 1024;
+/// A request that holds more than this cannot go on while its app is short of memory.
+const LARGE: isize = 1 << 20;
 
 /// The running request's counters, in the form that is quickest to check.
 #[derive(Clone)]
@@ -127,6 +129,11 @@ fn review(wanted: usize) -> Result<()> {
     if meter.held.get().saturating_add_unsigned(wanted) > meter.ceiling.get() {
         let mebibytes = limits.memory as f64 / f64::from(1 << 20);
         return Err(account.condemn(format!("the request needs more than {mebibytes} MiB (limits.memory)")));
+    }
+    if meter.held.get() > LARGE && scope.origin.tenant.is_short_of_memory() {
+        let error = Error::new(ErrorKind::Rejected, "the node is short of memory (limits.node_memory)").public();
+        METER.with(|meter| meter.fuel.set(0));
+        return Err(account.verdict.get_or_init(|| error).clone());
     }
     if stack::pointer() <= meter.stack_floor.get() {
         return Err(account.condemn("the script or its pipeline recurses too deeply".into()));

@@ -17,7 +17,7 @@ use std::{
     rc::Rc,
     sync::{
         Arc,
-        atomic::{AtomicIsize, Ordering},
+        atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering},
     },
     task::{Poll, Waker},
     time::Duration,
@@ -35,11 +35,27 @@ use crate::{Result, config::Limits, service::RequestCalls};
 pub struct Tenant {
     pub name: Arc<str>,
     held: AtomicIsize,
+    pub(crate) in_flight: AtomicUsize,
+    is_short_of_memory: AtomicBool,
 }
 
 impl Tenant {
     pub fn new(name: &str) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), held: AtomicIsize::new(0) })
+        Arc::new(Self { name: name.into(), held: 0.into(), in_flight: 0.into(), is_short_of_memory: false.into() })
+    }
+
+    /// Its requests and streams under way, on all workers.
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.load(Ordering::Relaxed)
+    }
+
+    /// While this is set, its new requests are refused, and those that hold much memory fail.
+    pub fn set_short_of_memory(&self, is_short: bool) {
+        self.is_short_of_memory.store(is_short, Ordering::Relaxed);
+    }
+
+    pub fn is_short_of_memory(&self) -> bool {
+        self.is_short_of_memory.load(Ordering::Relaxed)
     }
 
     /// Roughly the bytes that its requests hold, on all workers. Small requests count as nothing.

@@ -26,6 +26,10 @@ impl Shape {
         Rc::new(Self { written: Some(keys.iter().map(written).collect()), keys })
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().map(|key| &**key)
+    }
+
     #[inline]
     pub(super) fn write_key(&self, index: usize, out: &mut Vec<u8>) {
         match &self.written {

@@ -1,0 +1,188 @@
+//! One request to one app, from its head to its answer.
+
+use std::{future::poll_fn, pin::pin, rc::Rc, sync::Arc, task::Poll};
+
+use bytes::Bytes;
+use compact_str::CompactString;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri, header, request::Parts};
+
+use super::{
+    App, Body, Handler, Problem, Route,
+    request::Request,
+    response::{Content, Rendered, render},
+    stream::Streaming,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    scope::{Origin, Scope},
+    value::Json,
+};
+
+pub static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub static X_WEFT_RELEASE: HeaderName = HeaderName::from_static("x-weft-release");
+
+/// Cheap to clone, and bound to its worker.
+#[derive(Clone)]
+pub struct Exchange(Rc<Routed>);
+
+struct Routed {
+    app: Arc<App>,
+    scope: Rc<Scope>,
+    method: Method,
+    uri: Uri,
+    route: Option<usize>,
+}
+
+pub struct Answer {
+    pub response: Response<Body>,
+    /// Why it is an error's answer. A stream that fails later has [`Body::problem`].
+    pub problem: Option<Problem>,
+}
+
+impl Exchange {
+    /// Finds the route, and opens the request's scope. Nothing runs yet.
+    pub fn new(app: &Arc<App>, Parts { method, uri, headers, .. }: Parts) -> Self {
+        let scope = Scope::new(Origin {
+            id: request_id(&headers),
+            headers,
+            tenant: app.tenant.clone(),
+            release: app.release.clone(),
+            limits: app.program.config.limits_of(&app.tenant.name),
+        });
+        Self(Rc::new(Routed { route: app.routes.find(uri.path()), app: app.clone(), scope, method, uri }))
+    }
+
+    pub fn app(&self) -> &Arc<App> {
+        &self.0.app
+    }
+
+    pub fn scope(&self) -> &Rc<Scope> {
+        &self.0.scope
+    }
+
+    pub fn method(&self) -> &Method {
+        &self.0.method
+    }
+
+    pub fn uri(&self) -> &Uri {
+        &self.0.uri
+    }
+
+    pub fn route(&self) -> Option<&Route> {
+        self.0.route.map(|index| &self.0.app.routes.all[index])
+    }
+
+    pub fn handler(&self) -> Option<&Handler> {
+        let method = if self.method() == Method::HEAD { &Method::GET } else { self.method() };
+        self.route()?.handlers.iter().find(|handler| handler.method == method)
+    }
+
+    /// Runs the handler until its response starts. It needs a tokio `LocalRuntime`, and dropping it
+    /// cancels the request. `claims` are those of a token that the caller has verified.
+    pub async fn answer(&self, body: Bytes, claims: Option<Json>) -> Answer {
+        let limits = &self.scope().origin.limits;
+        if body.len() > limits.max_body {
+            return self.refuse(Problem::too_large(limits.max_body));
+        }
+        let mut work = pin!(self.scope().run(self.clone().handle(body, claims)));
+        // An answer that is ready at once needs no timer.
+        let mut timer = pin!(None);
+        let result = poll_fn(|cx| {
+            if let Poll::Ready(result) = work.as_mut().poll(cx) {
+                return Poll::Ready(result);
+            }
+            if timer.is_none() {
+                timer.set(Some(tokio::time::sleep(limits.request_timeout)));
+            }
+            timer.as_mut().as_pin_mut().map_or(Poll::Pending, |timer| timer.poll(cx)).map(|()| {
+                let message = format!("no answer within {:?} (limits.request_timeout)", limits.request_timeout);
+                Err(Error::new(ErrorKind::Timeout, message).public())
+            })
+        })
+        .await;
+        let response = match result {
+            Ok(Ok(response)) => response,
+            Ok(Err(problem)) => return self.refuse(problem),
+            Err(error) => return self.refuse(self.fail(error)),
+        };
+        let mut response = response.map(|content| match content {
+            Content::Full(bytes) => Body::full(bytes),
+            Content::Stream(format, items) => Body::streamed(Streaming::new(self.clone(), format, items)),
+        });
+        self.finish(&mut response);
+        Answer { response, problem: None }
+    }
+
+    /// The answer for a request that will not run.
+    pub fn refuse(&self, problem: Problem) -> Answer {
+        let mut response = problem.response(&self.scope().origin.id);
+        self.finish(&mut response);
+        Answer { response, problem: Some(problem) }
+    }
+
+    /// Adds the headers that every answer of an app has.
+    pub fn finish(&self, response: &mut Response<Body>) {
+        response.headers_mut().insert(&X_WEFT_RELEASE, self.app().release_header.clone());
+        finish(response, self.method(), &self.scope().origin.id);
+    }
+
+    pub(super) fn fail(&self, mut error: Error) -> Problem {
+        if let Some(handler) = self.handler() {
+            error = error.at(&handler.site);
+        }
+        Problem::logged(error, &self.scope().origin)
+    }
+
+    async fn handle(self, body: Bytes, claims: Option<Json>) -> Result<Rendered> {
+        let returned = {
+            let Some(route) = self.route() else { return Ok(Err(Problem::no_route())) };
+            let Some(handler) = self.handler() else { return Ok(Err(wrong_method(route))) };
+            let req = match Request::new(&self, route, body, claims) {
+                Ok(request) => request.to_value(&handler.fields)?,
+                Err(problem) => return Ok(Err(problem)),
+            };
+            self.app().program.function(&route.file, handler.function)?.call_one(&req)?
+        };
+        render(returned).await
+    }
+}
+
+impl Answer {
+    /// For a request that belongs to no app.
+    pub fn without_app(parts: &Parts, problem: Problem) -> Self {
+        let id = request_id(&parts.headers);
+        let mut response = problem.response(&id);
+        finish(&mut response, &parts.method, &id);
+        Self { response, problem: Some(problem) }
+    }
+}
+
+fn finish(response: &mut Response<Body>, method: &Method, id: &str) {
+    response.headers_mut().insert(&X_REQUEST_ID, HeaderValue::from_str(id).expect("a request id is plain ASCII"));
+    if method == Method::HEAD {
+        let body = std::mem::take(response.body_mut());
+        if let Some(full) = body.as_full().filter(|_| !matches!(response.status().as_u16(), 204 | 304)) {
+            response.headers_mut().insert(header::CONTENT_LENGTH, full.len().into());
+        }
+    }
+}
+
+fn wrong_method(route: &Route) -> Problem {
+    let names = route.handlers.iter().map(|handler| handler.method.as_str());
+    let allowed = names.map(|name| if name == "GET" { "GET, HEAD" } else { name }).collect::<Vec<_>>().join(", ");
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("this endpoint answers {allowed}"))
+        .with_header(header::ALLOW, allowed.try_into().expect("methods are plain ASCII"))
+}
+
+/// The one that a client or proxy chose, if it is harmless in a log or a URL; otherwise a new one.
+fn request_id(headers: &HeaderMap) -> CompactString {
+    let is_plain = |id: &&str| {
+        (1..=128).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:=".contains(&byte))
+    };
+    if let Some(id) = headers.get(&X_REQUEST_ID).and_then(|id| id.to_str().ok()).filter(is_plain) {
+        return id.into();
+    }
+    let random = fastrand::u64(..);
+    let digits: [u8; 16] = std::array::from_fn(|index| b"0123456789abcdef"[(random >> (index * 4)) as usize & 15]);
+    CompactString::from_utf8(digits).expect("hex digits are ASCII")
+}

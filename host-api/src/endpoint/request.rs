@@ -1,0 +1,184 @@
+//! `req`, the map that a handler is given. Only what the handler can read is built.
+
+use std::{borrow::Cow, cell::RefCell, hash::BuildHasher, rc::Rc};
+
+use bytes::Bytes;
+use http::{HeaderMap, header};
+use smallvec::SmallVec;
+
+use super::{Exchange, Problem, Route, routes::decode};
+use crate::{
+    Result, Value,
+    scope::budget,
+    value::{Blob, Json, Map, Shape, Str},
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    name: &'static str,
+    build: fn(&Request<'_>) -> Result<Value>,
+}
+
+const FIELDS: [Field; 11] = [
+    Field { name: "body", build: body },
+    Field { name: "claims", build: |request| Ok(request.claims.clone().into()) },
+    Field { name: "cookies", build: |request| text_map(cookies(request.headers())) },
+    Field { name: "headers", build: |request| headers(request.headers()) },
+    Field { name: "id", build: |request| Ok(request.exchange.scope().origin.id.as_str().into()) },
+    Field { name: "method", build: |request| Ok(request.exchange.method().as_str().into()) },
+    Field { name: "params", build: |request| text_map(request.params()) },
+    Field { name: "path", build: |request| Ok(decode(request.exchange.uri().path()).into()) },
+    Field { name: "query", build: |request| text_map(request.query()) },
+    Field { name: "query_all", build: query_all },
+    Field { name: "raw_body", build: raw_body },
+];
+
+impl Field {
+    pub fn among(reads: Option<&[String]>) -> Vec<Self> {
+        FIELDS
+            .into_iter()
+            .filter(|field| reads.is_none_or(|reads| reads.iter().any(|read| read == field.name)))
+            .collect()
+    }
+}
+
+pub(super) struct Request<'a> {
+    exchange: &'a Exchange,
+    route: &'a Route,
+    bytes: Bytes,
+    content: Content,
+    claims: Option<Json>,
+}
+
+enum Content {
+    None,
+    Json(Json),
+    Form,
+    Text,
+}
+
+type Pair<'a> = (Cow<'a, str>, Cow<'a, str>);
+
+impl<'a> Request<'a> {
+    /// Refuses malformed JSON, whether or not the handler would read it.
+    pub fn new(exchange: &'a Exchange, route: &'a Route, bytes: Bytes, claims: Option<Json>) -> Result<Self, Problem> {
+        let content = Content::of(&bytes, &exchange.scope().origin.headers)?;
+        Ok(Self { exchange, route, bytes, content, claims })
+    }
+
+    pub fn to_value(&self, fields: &[Field]) -> Result<Value> {
+        let mut values = SmallVec::new();
+        for field in fields {
+            values.push((field.build)(self)?);
+        }
+        Ok(Value::Map(Rc::new(Map::new(shape(fields.iter().map(|field| field.name)), values))))
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        &self.exchange.scope().origin.headers
+    }
+
+    fn params(&self) -> impl Iterator<Item = Pair<'_>> {
+        self.route.params(self.exchange.uri().path()).map(|(name, value)| (name.into(), value))
+    }
+
+    fn query(&self) -> impl Iterator<Item = Pair<'_>> {
+        form_urlencoded::parse(self.exchange.uri().query().unwrap_or("").as_bytes())
+    }
+}
+
+impl Content {
+    fn of(bytes: &Bytes, headers: &HeaderMap) -> Result<Self, Problem> {
+        if bytes.is_empty() {
+            return Ok(Self::None);
+        }
+        let content_type = headers.get(header::CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
+        let media_type = content_type.split(|byte| *byte == b';').next().unwrap_or_default();
+        let media_type = media_type.trim_ascii().to_ascii_lowercase();
+        if media_type == b"application/json" || media_type.ends_with(b"+json") {
+            let json = Json::parse(bytes.clone());
+            return json.map(Self::Json).map_err(|error| Problem::bad_request(format!("the body has {error}")));
+        }
+        Ok(if media_type == b"application/x-www-form-urlencoded" { Self::Form } else { Self::Text })
+    }
+}
+
+fn body(request: &Request<'_>) -> Result<Value> {
+    Ok(match &request.content {
+        Content::None => Value::Unit,
+        Content::Json(json) => json.to_value(),
+        Content::Form => text_map(form_urlencoded::parse(&request.bytes))?,
+        Content::Text => String::from_utf8_lossy(&request.bytes).into(),
+    })
+}
+
+/// Exactly what was sent: a string if it is UTF-8, and otherwise bytes.
+fn raw_body(request: &Request<'_>) -> Result<Value> {
+    let (bytes, headers) = (&request.bytes, request.headers());
+    Ok(match str::from_utf8(bytes) {
+        Ok("") if !headers.contains_key(header::CONTENT_LENGTH) => Value::Unit,
+        Ok(text) => text.into(),
+        Err(_) => Blob { data: bytes.clone(), content_type: headers.get(header::CONTENT_TYPE).cloned() }.into(),
+    })
+}
+
+fn headers(headers: &HeaderMap) -> Result<Value> {
+    text_map(headers.keys().map(|name| {
+        let separator = if name == header::COOKIE { "; " } else { ", " };
+        let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let joined = values.reduce(|joined, next| (joined.into_owned() + separator + &next).into());
+        (name.as_str().into(), joined.unwrap_or_default())
+    }))
+}
+
+fn cookies(headers: &HeaderMap) -> impl Iterator<Item = Pair<'_>> {
+    let pairs = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    pairs.filter_map(|pair| {
+        let (name, value) = pair.split_at(memchr::memchr(b'=', pair)?);
+        let ([b'"', value @ .., b'"'] | value) = value[1..].trim_ascii();
+        Some((String::from_utf8_lossy(name.trim_ascii()), percent_encoding::percent_decode(value).decode_utf8_lossy()))
+    })
+}
+
+fn query_all(request: &Request<'_>) -> Result<Value> {
+    let pairs = sorted(request.query())?;
+    let values = |same: &[Pair<'_>]| same.iter().map(|(_, value)| Value::from(&**value)).collect();
+    Ok(Value::map(pairs.chunk_by(|a, b| a.0 == b.0).map(|same| (&*same[0].0, values(same)))))
+}
+
+/// Of several values for one name, the first is kept.
+fn text_map<'a>(pairs: impl Iterator<Item = Pair<'a>>) -> Result<Value> {
+    let mut pairs = sorted(pairs)?;
+    pairs.dedup_by(|a, b| a.0 == b.0);
+    let values = pairs.iter().map(|(_, value)| Value::from(&**value)).collect();
+    Ok(Value::Map(Rc::new(Map::new(shape(pairs.iter().map(|(name, _)| &**name)), values))))
+}
+
+fn sorted<'a>(pairs: impl Iterator<Item = Pair<'a>>) -> Result<SmallVec<[Pair<'a>; 4]>> {
+    let mut sorted = SmallVec::<[Pair<'a>; 4]>::new();
+    for pair in pairs {
+        budget::tick()?;
+        sorted.push(pair);
+    }
+    sorted.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(sorted)
+}
+
+/// Requests mostly have the same names as those before them, so recent shapes are used again.
+fn shape<'a>(keys: impl Iterator<Item = &'a str> + Clone) -> Rc<Shape> {
+    const SLOTS: usize = 256;
+    const MOST_BYTES: usize = 1024;
+    thread_local! {
+        static RECENT: RefCell<[Option<Rc<Shape>>; SLOTS]> = const { RefCell::new([const { None }; SLOTS]) };
+    }
+    let build = || Shape::reusable(keys.clone().map(Str::from));
+    let mix = |(hash, size), key: &str| (foldhash::fast::FixedState::with_seed(hash).hash_one(key), size + key.len());
+    let (hash, size) = keys.clone().fold((0, 0), mix);
+    if size > MOST_BYTES {
+        return build();
+    }
+    RECENT.with_borrow_mut(|recent| match &mut recent[hash as usize % SLOTS] {
+        Some(shape) if shape.keys().eq(keys.clone()) => shape.clone(),
+        slot => slot.insert(build()).clone(),
+    })
+}

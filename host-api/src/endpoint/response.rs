@@ -1,0 +1,141 @@
+//! From what a handler returns to a status, headers and content.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+
+use super::{Problem, stream::Format};
+use crate::{
+    Error, Result, Value,
+    rx::Observable,
+    scope::budget,
+    value::{Opaque, depth_around},
+};
+
+pub(super) static NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
+
+/// What `response`, `text`, `redirect`, `sse` and `ndjson` make.
+#[derive(Clone)]
+pub struct Response {
+    pub form: Form,
+    pub value: Value,
+    pub status: Option<StatusCode>,
+    /// Each name replaces what was set before it. No values means no such header.
+    pub headers: Vec<(HeaderName, Rc<[HeaderValue]>)>,
+    depth: u16,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// As if the handler had returned the value.
+    Value,
+    Text,
+    Stream(Format),
+}
+
+impl Response {
+    pub fn new(form: Form, value: Value) -> Self {
+        Self { form, depth: depth_around([&value]), value, status: None, headers: Vec::new() }
+    }
+
+    /// Lays this one's status and headers over those of the one that it holds.
+    fn absorb(&mut self, inner: &Self) {
+        self.headers.splice(..0, inner.headers.iter().cloned());
+        self.status = self.status.or(inner.status);
+        (self.form, self.value) = (inner.form, inner.value.clone());
+    }
+}
+
+impl Opaque for Response {
+    fn type_name(&self) -> &'static str {
+        "response"
+    }
+
+    fn depth(&self) -> u16 {
+        self.depth
+    }
+}
+
+pub(super) enum Content {
+    Full(Bytes),
+    Stream(Format, Observable),
+}
+
+pub(super) type Rendered = Result<http::Response<Content>, Problem>;
+
+/// Waits for the one item of an observable, and serialises what is not a stream.
+pub(super) async fn render(returned: Value) -> Result<Rendered> {
+    let mut response = Response { form: Form::Value, value: returned, status: None, headers: Vec::new(), depth: 0 };
+    while response.form == Form::Value {
+        match std::mem::take(&mut response.value) {
+            Value::Observable(observable) => {
+                let mut items = observable.subscribe();
+                let Some(item) = items.next().await.transpose()? else {
+                    return Ok(Err(Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such item")));
+                };
+                if items.next().await.transpose()?.is_some() {
+                    let advice = "gather them with `to_list()`, or stream them with `sse` or `ndjson`";
+                    return Err(Error::script(format!("the handler's observable has a second item; {advice}")).public());
+                }
+                response.value = item;
+            }
+            ref value if let Some(inner) = value.as_opaque::<Response>() => response.absorb(inner),
+            value => {
+                response.value = value;
+                break;
+            }
+        }
+        budget::tick()?;
+    }
+    serialise(response).map(Ok)
+}
+
+fn serialise(Response { form, value, status, headers: chosen, .. }: Response) -> Result<http::Response<Content>> {
+    let status = status.unwrap_or(if value.is_unit() { StatusCode::NO_CONTENT } else { StatusCode::OK });
+    // With room for those that the host adds.
+    let mut headers = HeaderMap::with_capacity(6);
+    let (content, content_type) = match (form, value) {
+        _ if matches!(status.as_u16(), 204 | 205 | 304) => (Content::Full(Bytes::new()), None),
+        (_, Value::Unit) => (Content::Full(Bytes::new()), None),
+        (Form::Stream(format), Value::Observable(items)) => {
+            // Asks nginx and its kin to pass each item on at once.
+            headers.insert("x-accel-buffering", const { HeaderValue::from_static("no") });
+            (Content::Stream(format, items), Some(format.content_type()))
+        }
+        (Form::Text, value) => {
+            let text = value.scalar_text().unwrap_or_default().into_owned();
+            (Content::Full(text.into()), Some(const { HeaderValue::from_static("text/plain; charset=utf-8") }))
+        }
+        (_, Value::Bytes(blob)) => {
+            let content_type =
+                blob.content_type.clone().unwrap_or(HeaderValue::from_static("application/octet-stream"));
+            (Content::Full(blob.data.clone()), Some(content_type))
+        }
+        (_, value) => {
+            (Content::Full(value.to_json_bytes()?), Some(const { HeaderValue::from_static("application/json") }))
+        }
+    };
+    if let Some(content_type) = content_type {
+        headers.insert(header::CONTENT_TYPE, content_type);
+    }
+    headers.insert(header::CACHE_CONTROL, NO_STORE.clone());
+    for (name, values) in chosen {
+        if headers.len() + values.len() > MOST_HEADERS {
+            return Err(too_many_headers());
+        }
+        headers.remove(&name);
+        headers.extend(values.iter().map(|value| (name.clone(), value.clone())));
+    }
+    let mut response = http::Response::new(content);
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    Ok(response)
+}
+
+/// Clients and proxies refuse far fewer.
+pub const MOST_HEADERS: usize = 256;
+
+pub fn too_many_headers() -> Error {
+    Error::script(format!("a response can have at most {MOST_HEADERS} headers")).public()
+}
