@@ -81,6 +81,8 @@ pub struct ErrorData {
     pub body: Option<Json>,
     /// The call carried the client's own credentials, so a 401 or 403 is about the client.
     pub forwarded_credentials: bool,
+    /// It comes from `throw`, so a `catch` gets what was thrown: `body`, or else `message`.
+    pub is_thrown: bool,
     pub site: Option<Site>,
 }
 
@@ -95,6 +97,7 @@ impl Error {
             status: None,
             body: None,
             forwarded_credentials: false,
+            is_thrown: false,
             site: None,
         }))
     }

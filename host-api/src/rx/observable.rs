@@ -7,7 +7,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use futures_util::Stream;
+use futures_util::{Stream, stream};
 
 use crate::{Error, Result, Value, scope::budget, value::depth_around};
 
@@ -22,10 +22,16 @@ pub trait Source: 'static {
     fn property(&self, _name: &str) -> Option<Value> {
         None
     }
+
+    /// Whether its run goes on apart from any one subscriber, so that to ignore it is no mistake.
+    fn is_hot(&self) -> bool {
+        false
+    }
 }
 
 struct Described<S: ?Sized> {
     depth: Cell<u16>,
+    is_paced: Cell<bool>,
     source: S,
 }
 
@@ -35,7 +41,7 @@ pub struct Observable(Rc<Described<dyn Source>>);
 impl Observable {
     #[inline]
     pub fn new(source: impl Source) -> Self {
-        Self(Rc::new(Described { depth: Cell::new(0), source }))
+        Self(Rc::new(Described { depth: Cell::new(0), is_paced: Cell::new(false), source }))
     }
 
     pub fn from_fn(subscribe: impl Fn() -> Subscription + 'static) -> Self {
@@ -62,6 +68,31 @@ impl Observable {
         self.0.source.property(name)
     }
 
+    /// An operator: `operate` makes each subscription to it out of one to `self`.
+    #[inline]
+    pub(super) fn lift(self, operate: impl Fn(Subscription) -> Subscription + 'static) -> Self {
+        Self::from_fn(move || operate(self.subscribe()))
+    }
+
+    pub(super) fn is_hot(&self) -> bool {
+        self.0.source.is_hot()
+    }
+
+    /// Whether it must see its consumer's true pace, so that nothing may read ahead of demand.
+    pub(super) fn is_paced(&self) -> bool {
+        self.0.is_paced.get()
+    }
+
+    pub(super) fn paced(self) -> Self {
+        self.0.is_paced.set(true);
+        self
+    }
+
+    pub(super) fn at_depth(self, depth: u16) -> Self {
+        self.0.depth.set(depth);
+        self
+    }
+
     pub(crate) fn depth(&self) -> u16 {
         self.0.depth.get()
     }
@@ -70,6 +101,9 @@ impl Observable {
     #[inline]
     pub(crate) fn holds(&self, values: &[Value]) {
         self.0.depth.set(self.depth().max(depth_around(values)));
+        if values.iter().any(|value| matches!(value, Value::Observable(input) if input.is_paced())) {
+            self.0.is_paced.set(true);
+        }
     }
 }
 
@@ -92,6 +126,11 @@ impl Subscription {
         Self(State::Running(Box::pin(stream)))
     }
 
+    #[inline]
+    pub fn from_poll(poll: impl FnMut(&mut Context<'_>) -> Poll<Signal> + 'static) -> Self {
+        Self::new(stream::poll_fn(poll))
+    }
+
     /// One item and then completion, or an error.
     #[inline]
     pub fn ready(result: Result<Value>) -> Self {
@@ -106,6 +145,38 @@ impl Subscription {
         Self(State::Ended)
     }
 
+    /// Drops what is upstream. Only completion follows.
+    #[inline]
+    pub fn cancel(&mut self) {
+        self.0 = State::Ended;
+    }
+
+    /// The whole outcome of a [`ready`](Self::ready) subscription, which has then ended.
+    #[inline]
+    pub fn take_ready(&mut self) -> Option<Result<Value>> {
+        if matches!(self.0, State::Last(_)) { self.take_last() } else { None }
+    }
+
+    #[inline]
+    fn take_last(&mut self) -> Signal {
+        match std::mem::replace(&mut self.0, State::Ended) {
+            State::Last(result) => Some(result),
+            _ => None,
+        }
+    }
+
+    /// Whether it is [`ready`](Self::ready) with an item.
+    #[inline]
+    pub fn is_just(&self) -> bool {
+        matches!(self.0, State::Last(Ok(_)))
+    }
+
+    /// Whether it is [`ready`](Self::ready) with an error.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        matches!(self.0, State::Last(Err(_)))
+    }
+
     /// Whether nothing more can come.
     #[inline]
     pub fn has_ended(&self) -> bool {
@@ -114,12 +185,7 @@ impl Subscription {
 
     #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
-        let State::Running(stream) = &mut self.0 else {
-            return Poll::Ready(match std::mem::replace(&mut self.0, State::Ended) {
-                State::Last(result) => Some(result),
-                _ => None,
-            });
-        };
+        let State::Running(stream) = &mut self.0 else { return Poll::Ready(self.take_last()) };
         let polled = match budget::tick() {
             Ok(()) => stream.as_mut().poll_next(cx),
             Err(error) => Poll::Ready(Some(Err(error))),
@@ -137,5 +203,13 @@ impl Stream for Subscription {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Signal> {
         self.get_mut().poll(cx)
+    }
+}
+
+/// One that could not be made has failed.
+impl From<Result<Subscription>> for Subscription {
+    #[inline]
+    fn from(made: Result<Subscription>) -> Self {
+        made.unwrap_or_else(Self::failed)
     }
 }

@@ -9,6 +9,7 @@ pub mod budget;
 mod driver;
 mod errand;
 mod lane;
+pub mod log;
 mod stack;
 
 use std::{

@@ -4,6 +4,7 @@ mod array;
 mod func;
 mod json;
 mod map;
+mod range;
 mod write;
 
 use std::{any::Any, borrow::Cow, fmt, rc::Rc};
@@ -13,6 +14,7 @@ use bytes::Bytes;
 pub use func::{Callable, Func};
 pub use json::{Json, JsonError, MAX_JSON_DEPTH};
 pub use map::{Map, MapRef, Shape};
+pub use range::Range;
 pub use write::write_json_string;
 
 use crate::{Error, rx::Observable, scope::budget};

@@ -1,21 +1,16 @@
 //! A script's only output besides its answer: bounded in rate and length, and free of secrets.
 
-use std::{
-    fmt::{self, Write},
-    sync::{Arc, LazyLock},
-    time::{Duration, Instant},
-};
+use std::fmt::{self, Write};
 
-use dashmap::DashMap;
 use tracing::Level;
 
 use super::{Args, Library};
-use crate::{Result, Value, scope::Scope, scope::budget};
+use crate::{
+    Result, Value,
+    scope::{budget, log},
+};
 
-pub(super) const LINES_PER_SECOND: u32 = 200;
 pub(super) const LONGEST_LINE: usize = 4096;
-
-static ALLOWANCES: LazyLock<DashMap<Arc<str>, Allowance>> = LazyLock::new(DashMap::new);
 
 pub(super) fn define(library: &mut Library) {
     library.effect("log::info(...values: any)", "Logs the values as one line.", |args| log(args, Level::INFO));
@@ -25,48 +20,8 @@ pub(super) fn define(library: &mut Library) {
 
 fn log(args: Args<'_>, level: Level) -> Result<Value> {
     budget::spend(64)?;
-    let scope = Scope::current();
-    let (app, request_id) = (&*scope.origin.tenant.name, scope.origin.id.as_str());
-    let verdict = ALLOWANCES.entry(scope.origin.tenant.name.clone()).or_default().take(Instant::now());
-    match (verdict, level) {
-        (Verdict::Write, Level::INFO) => tracing::info!(target: "script", app, request_id, "{}", line(args.values)),
-        (Verdict::Write, Level::WARN) => tracing::warn!(target: "script", app, request_id, "{}", line(args.values)),
-        (Verdict::Write, _) => tracing::error!(target: "script", app, request_id, "{}", line(args.values)),
-        (Verdict::Announce, _) => tracing::warn!(
-            target: "script", app, request_id,
-            "more than {LINES_PER_SECOND} log lines in a second; the rest of that second's are dropped"
-        ),
-        (Verdict::Drop, _) => {}
-    }
+    log::write(level, || line(args.values));
     Ok(Value::Unit)
-}
-
-#[derive(Default)]
-pub(super) struct Allowance {
-    second: Option<Instant>,
-    lines: u32,
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
-    Write,
-    /// The first line too many.
-    Announce,
-    Drop,
-}
-
-impl Allowance {
-    pub(super) fn take(&mut self, now: Instant) -> Verdict {
-        if self.second.is_none_or(|start| now - start >= Duration::from_secs(1)) {
-            *self = Self { second: Some(now), lines: 0 };
-        }
-        self.lines = self.lines.saturating_add(1);
-        match self.lines.checked_sub(LINES_PER_SECOND + 1) {
-            None => Verdict::Write,
-            Some(0) => Verdict::Announce,
-            Some(_) => Verdict::Drop,
-        }
-    }
 }
 
 /// Strings as they are, and the rest like JSON, with spaces between.

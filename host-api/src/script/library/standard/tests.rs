@@ -1,6 +1,7 @@
 use std::time::{Duration, Instant};
 
-use super::log::{Allowance, LINES_PER_SECOND, LONGEST_LINE, Verdict, line};
+use super::log::{LONGEST_LINE, line};
+use crate::scope::log::{Allowance, LINES_PER_SECOND, Verdict};
 use crate::{
     ErrorKind, Result, Value,
     config::Limits,

@@ -1,0 +1,47 @@
+//! Reads what a script's closure returns to an operator, or says what is wrong with it.
+
+use super::{Subscription, sources::subscribe_to};
+use crate::{Error, Result, Value, value::Func};
+
+impl Func {
+    /// Calls it, and subscribes to the observable or array that it returns.
+    #[inline]
+    pub(super) fn subscribe(&self, operator: &str, args: &[Value]) -> Subscription {
+        let returned = self.call(args);
+        returned.and_then(|value| subscribe_to(&value).ok_or_else(|| self.not_observable(operator, &value))).into()
+    }
+
+    /// Calls it as a condition. `()`, which is what an absent field reads as, is false.
+    #[inline]
+    pub(super) fn holds_for(&self, operator: &str, item: &Value) -> Result<bool> {
+        match self.call_one(item)? {
+            Value::Bool(flag) => Ok(flag),
+            Value::Unit => Ok(false),
+            other => Err(self.bad_result(operator, "true or false", &other, "compare it, as in `|x| x.id != ()`")),
+        }
+    }
+
+    #[cold]
+    fn not_observable(&self, operator: &str, returned: &Value) -> Error {
+        let fix = match returned {
+            Value::Unit => "return `empty()` for no items, and check for a `;` after its last expression",
+            _ if operator.contains("_map") => "use `map`, or wrap the value in `just(…)`",
+            _ => "wrap the value in `just(…)`",
+        };
+        self.bad_result(operator, "an observable or an array", returned, fix)
+    }
+
+    #[cold]
+    pub(super) fn bad_result(&self, operator: &str, expected: &str, returned: &Value, fix: &str) -> Error {
+        let given = returned.type_name();
+        self.misuse(format!("`{operator}`: the closure must return {expected}, not a value of type `{given}`; {fix}"))
+    }
+}
+
+/// What `distinct` and its like compare: the content of the item, or of what `key` makes of it.
+pub(super) fn content_of(key: Option<&Func>, item: &Value) -> Result<Vec<u8>> {
+    match key {
+        Some(key) => key.call_one(item)?.content_key(),
+        None => item.content_key(),
+    }
+}

@@ -1,0 +1,209 @@
+//! Reads a source on behalf of its parts.
+//!
+//! There is no task: whichever reader has nothing to read polls the source, and is the driver until
+//! it gets something. After dealing an item to another reader it steps back, so that items come out
+//! in the order in which they came in. Any reader may stall, so none relies on another for long: one
+//! that is polled twice with no progress between takes over.
+
+use std::{
+    cell::RefCell,
+    rc::Rc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use super::{
+    Part,
+    parts::{OUTER, PartId, Parts},
+};
+use crate::{
+    Error, ErrorKind, Result, Value,
+    rx::{BACKLOG, COMPLETE, Observable, Signal, Subscription, emit, handoff, timer::Timer},
+};
+
+/// How long a full part that nobody has subscribed to may starve the subscriber of another.
+const SHORT_PATIENCE: Duration = Duration::from_millis(100);
+/// How long the run may stand still when a slow consumer could be the reason.
+const LONG_PATIENCE: Duration = Duration::from_secs(5);
+
+type Rule = dyn FnMut(&mut Parts, Value) -> Result<()>;
+
+struct Dealer {
+    operator: &'static str,
+    source: Subscription,
+    /// Puts an item into its part.
+    rule: Box<Rule>,
+    parts: Parts,
+    /// Completion or an error, once it has come.
+    ending: Option<Signal>,
+    driver: Option<PartId>,
+    /// Counts progress: each item dealt, and each part that ends in its turn.
+    step: u64,
+    patience: Timer,
+}
+
+impl Observable {
+    pub(super) fn deal<R>(self, operator: &'static str, make_rule: impl Fn() -> R + 'static) -> Self
+    where
+        R: FnMut(&mut Parts, Value) -> Result<()> + 'static,
+    {
+        let depth = self.depth();
+        self.lift(move |source| {
+            let (rule, parts, patience) = (Box::new(make_rule()), Parts::new(), Timer::default());
+            let dealer = Dealer { operator, source, rule, parts, ending: None, driver: None, step: 0, patience };
+            let outer = Reader { dealer: Rc::new(RefCell::new(dealer)), id: OUTER };
+            Subscription::from_poll(move |cx| {
+                let announced = outer.dealer.borrow_mut().poll(OUTER, cx, |parts| parts.unannounced.pop_front());
+                let Some((id, key)) = ready!(announced?) else { return COMPLETE };
+                let reader = Reader { dealer: outer.dealer.clone(), id };
+                emit(Part::observable(key, depth, move || reader.subscribe()).into())
+            })
+        })
+    }
+}
+
+/// The right to read one lane.
+struct Reader {
+    dealer: Rc<RefCell<Dealer>>,
+    id: PartId,
+}
+
+impl Reader {
+    fn subscribe(self) -> Subscription {
+        self.dealer.borrow_mut().parts.lane(self.id).is_subscribed = true;
+        Subscription::from_poll(move |cx| self.poll(cx))
+    }
+
+    fn poll(&self, cx: &mut Context<'_>) -> Poll<Signal> {
+        self.dealer.borrow_mut().poll(self.id, cx, |parts| parts.lane(self.id).items.pop())
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        // It is borrowed only if a panic is unwinding through it.
+        let Ok(mut dealer) = self.dealer.try_borrow_mut() else { return };
+        dealer.parts.abandon(self.id);
+        if dealer.parts.full.is_some_and(|full| !dealer.parts.lanes.contains_key(&full)) {
+            dealer.unblock();
+        }
+        dealer.step_down(self.id);
+        // Open parts are the newest, so if the last is closed then no item has anywhere to go.
+        if dealer.parts.lanes.last_key_value().is_none_or(|(_, lane)| lane.is_closed) {
+            let source = std::mem::replace(&mut dealer.source, Subscription::empty());
+            drop(dealer);
+            drop(source);
+        }
+    }
+}
+
+impl Dealer {
+    /// The next thing for one reader, which `take` finds if it has been dealt.
+    fn poll<T>(
+        &mut self,
+        me: PartId,
+        cx: &mut Context<'_>,
+        take: impl Fn(&mut Parts) -> Option<T>,
+    ) -> Poll<Option<Result<T>>> {
+        self.parts.stop_waiting(me);
+        self.parts.has_woken = false;
+        loop {
+            // A window ends before the next one is announced.
+            let gives_way = me == OUTER && self.parts.has_woken;
+            if !gives_way && let Some(next) = take(&mut self.parts) {
+                if self.parts.full == Some(me) {
+                    self.unblock();
+                }
+                self.step_down(me);
+                return Poll::Ready(Some(Ok(next)));
+            }
+            if self.parts.lane(me).is_closed {
+                return Poll::Ready(None);
+            }
+            if self.parts.has_woken {
+                handoff::wake(cx.waker());
+                return Poll::Pending;
+            }
+            if self.ending.is_some() {
+                ready!(self.poll_turn_to_end(me, cx));
+                return Poll::Ready(self.ending.clone().flatten().and_then(Result::err).map(Err));
+            }
+            let is_driven = self.parts.full.is_none() && self.driver.is_some_and(|driver| driver != me);
+            if (is_driven && self.yields(me)) || self.advance(me, cx).is_pending() {
+                self.parts.wait(me, cx.waker());
+                return Poll::Pending;
+            }
+        }
+    }
+
+    /// Whether a reader lets the others go first, which it does once for each step.
+    fn yields(&mut self, me: PartId) -> bool {
+        self.parts.lane(me).yielded_at.replace(self.step) != Some(self.step)
+    }
+
+    /// Deals one more item, or ends the run.
+    fn advance(&mut self, me: PartId, cx: &mut Context<'_>) -> Poll<()> {
+        self.driver = Some(me);
+        let signal = match self.parts.full {
+            Some(full) => Some(Err(ready!(self.poll_patience(me, full, cx)))),
+            None => ready!(self.source.poll(cx)),
+        };
+        self.step += 1;
+        self.patience.clear();
+        match signal.map(|item| (self.rule)(&mut self.parts, item?)) {
+            Some(Ok(())) => return Poll::Ready(()),
+            ending => self.ending = Some(ending.and_then(Result::err).map(Err)),
+        }
+        self.source.cancel();
+        while let Some(&id) = self.parts.waiting.first() {
+            self.parts.wake(id);
+        }
+        Poll::Ready(())
+    }
+
+    /// Waits for a full lane to be read, and gives up if that looks as if it will never be.
+    fn poll_patience(&mut self, me: PartId, full: PartId, cx: &mut Context<'_>) -> Poll<Error> {
+        let starves_a_part = me != OUTER || self.parts.waiting.first().is_some_and(|id| *id != OUTER);
+        match (starves_a_part, self.parts.lane(full).is_subscribed) {
+            (false, true) => return Poll::Pending,
+            (true, false) => self.patience.ensure(SHORT_PATIENCE),
+            _ => self.patience.ensure(LONG_PATIENCE),
+        }
+        ready!(self.patience.poll(cx));
+        let problem = match full {
+            OUTER => {
+                format!("{BACKLOG} of its streams are waiting for a subscriber; raise the concurrency of `flat_map`")
+            }
+            _ => format!("one of its streams has {BACKLOG} items that nobody reads; subscribe to each with `flat_map`"),
+        };
+        Poll::Ready(Error::new(ErrorKind::Overflow, format!("`{}`: {problem}", self.operator)).public())
+    }
+
+    /// Parts end in the order in which they opened, so that their totals come out in that order too.
+    fn poll_turn_to_end(&mut self, me: PartId, cx: &Context<'_>) -> Poll<()> {
+        let (&first, lane) = self.parts.lanes.first_key_value().expect("a lane lasts as long as its reader");
+        if first == me {
+            self.step += 1;
+        } else if lane.is_subscribed && self.yields(me) {
+            handoff::wake(cx.waker());
+            return Poll::Pending;
+        }
+        Poll::Ready(())
+    }
+
+    /// The driver was waiting for room and not for the source, so it has to be replaced.
+    fn unblock(&mut self) {
+        (self.parts.full, self.driver) = (None, None);
+        self.patience.clear();
+    }
+
+    /// A reader is leaving, and may not be back soon, so one that waits must drive.
+    fn step_down(&mut self, me: PartId) {
+        if self.driver.is_none_or(|driver| driver == me) {
+            self.driver = None;
+            if let Some(&next) = self.parts.waiting.last() {
+                self.parts.wake(next);
+            }
+        }
+    }
+}

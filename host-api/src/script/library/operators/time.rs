@@ -1,0 +1,56 @@
+//! Operators that decide when items flow, and for whom.
+
+use super::{Args, Library};
+use crate::rx::Overflow;
+
+pub(super) fn define(library: &mut Library) {
+    library.pure("delay(this: observable, ms: int) -> observable", "Emits each item that much later.", |args| {
+        Ok(args.this()?.delay(args.millis(1)?).into())
+    });
+    library.pure(
+        "timeout(this: observable, ms: int) -> observable",
+        "Fails if the next signal takes longer.",
+        |args| Ok(args.this()?.timeout(args.millis(1)?).into()),
+    );
+    library.pure(
+        "debounce(this: observable, ms: int) -> observable",
+        "Emits an item once none has followed it for that long.",
+        |args| Ok(args.this()?.debounce(args.millis(1)?).into()),
+    );
+    library.pure(
+        "throttle(this: observable, ms: int) -> observable",
+        "Emits an item, and then ignores the source for that long.",
+        |args| Ok(args.this()?.throttle(args.millis(1)?).into()),
+    );
+    library.pure(
+        "sample(this: observable, ms: int) -> observable",
+        "Emits the latest new item at that period.",
+        |args| Ok(args.this()?.sample(args.positive_millis(1)?).into()),
+    );
+    library.pure("cache(this: observable) -> observable", "Runs once, and replays to every subscriber.", |args| {
+        Ok(args.this()?.cache().into())
+    });
+    library.pure(
+        "share(this: observable, n?: int) -> observable",
+        "Runs once, live, from the nth subscriber.",
+        |args| Ok(args.this()?.share(args.optional(1, Args::positive)?.unwrap_or(1)).into()),
+    );
+    library.pure(
+        "on_backpressure_buffer(this: observable, n: int, strategy: string) -> observable",
+        "Holds up to n items for a slow consumer, and sheds the rest.",
+        |args| {
+            let overflow = match &*args.str(2)? {
+                "drop_oldest" => Overflow::DropOldest,
+                "drop_newest" => Overflow::DropNewest,
+                "error" => Overflow::Error,
+                _ => return Err(args.error(r#"`strategy` must be "drop_oldest", "drop_newest" or "error""#)),
+            };
+            Ok(args.this()?.on_backpressure_buffer(args.positive(1)?, overflow).into())
+        },
+    );
+    library.effect(
+        "detach(this: observable) -> observable",
+        "Starts now, ignores cancellation, and gives an observable of the result.",
+        |args| Ok(args.this()?.detach()?.into()),
+    );
+}
