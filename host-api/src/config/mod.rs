@@ -1,29 +1,109 @@
 //! `weft.toml`: the services that scripts may call, the apps, and the limits.
+//!
+//! The text is parsed to a tree that knows its places (`reader`), its strings are filled in
+//! (`fill`), each table is read into the types of `file`, and those are checked and resolved.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+mod apps;
+mod batch;
+mod call;
+mod file;
+mod fill;
+mod reader;
+mod services;
+mod units;
+mod upstream;
 
-use crate::{Diagnostic, service::Services, value::Json};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use self::reader::Reader;
+use crate::{
+    Diagnostic,
+    service::{Network, Services, SystemNetwork},
+    value::Json,
+};
 
 #[derive(Default)]
 pub struct Config {
-    /// Names this content, so that nodes can be compared.
+    /// Names this content and that of its `files`, so that nodes can be compared.
     pub hash: String,
     pub limits: Limits,
     pub services: Services,
     /// If there are any, an app without an entry is refused.
     pub apps: BTreeMap<String, AppConfig>,
     pub warnings: Vec<Diagnostic>,
+    /// The files that it read: `${file:…}` and certificates.
+    pub files: Vec<PathBuf>,
+}
+
+/// What a config takes from outside its files.
+#[derive(Clone)]
+pub struct Surroundings {
+    /// Values for `${NAME}` that come before the environment's.
+    pub variables: BTreeMap<String, String>,
+    pub network: Arc<dyn Network>,
+}
+
+impl Default for Surroundings {
+    fn default() -> Self {
+        Self { variables: BTreeMap::new(), network: Arc::new(SystemNetwork) }
+    }
 }
 
 impl Config {
     /// Reads the text of the file at `path`, beside which the files that it names are looked for.
     /// Services that `previous` has unchanged keep their state and connections.
-    pub fn parse(_path: &Path, _text: &str, _previous: Option<&Config>) -> Result<Arc<Config>, Vec<Diagnostic>> {
-        todo!()
+    pub fn parse(path: &Path, text: &str, previous: Option<&Config>) -> Result<Arc<Config>, Vec<Diagnostic>> {
+        Self::parse_in(&Surroundings::default(), path, text, previous)
+    }
+
+    pub fn parse_in(
+        surroundings: &Surroundings,
+        path: &Path,
+        text: &str,
+        previous: Option<&Config>,
+    ) -> Result<Arc<Config>, Vec<Diagnostic>> {
+        let (config, problems) = Self::read(surroundings, path, text, previous);
+        if problems.is_empty() { Ok(Arc::new(config)) } else { Err(problems) }
+    }
+
+    /// The files that a config names, also if it is invalid or they are missing.
+    pub fn files_named_by(path: &Path, text: &str) -> Vec<PathBuf> {
+        Self::read(&Surroundings::default(), path, text, None).0.files
+    }
+
+    /// A JSON Schema for the file.
+    pub fn schema() -> serde_json::Value {
+        schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<file::Root>().to_value()
     }
 
     pub fn limits_of(&self, app: &str) -> Limits {
         self.apps.get(app).map_or(self.limits, |app| app.limits)
+    }
+
+    fn read(
+        surroundings: &Surroundings,
+        path: &Path,
+        text: &str,
+        previous: Option<&Config>,
+    ) -> (Self, Vec<Diagnostic>) {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let mut reader = Reader::new(surroundings, path, &text);
+        let mut config = Self::default();
+        if let Some(root) = reader.parse() {
+            reader.read::<file::Root>(&root.without(&["defaults", "services", "apps", "limits"]));
+            let limits = root.get("limits").and_then(|table| reader.read::<file::Limits>(&table));
+            config.limits = limits.unwrap_or_default().over(Limits::default());
+            let previous = previous.map_or(&config.services, |previous| &previous.services);
+            config.services = services::read(&mut reader, &root, previous);
+            config.apps = apps::read(&mut reader, &root, config.limits);
+        }
+        let problems = reader.finish(&mut config);
+        (config, problems)
     }
 }
 

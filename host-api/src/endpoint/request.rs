@@ -126,7 +126,7 @@ fn headers(headers: &HeaderMap) -> Result<Value> {
     text_map(headers.keys().map(|name| {
         let separator = if name == header::COOKIE { "; " } else { ", " };
         let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let joined = values.reduce(|joined, next| (joined.into_owned() + separator + &next).into());
+        let joined = values.reduce(|joined, next| (joined.into_owned() + separator + &*next).into());
         (name.as_str().into(), joined.unwrap_or_default())
     }))
 }

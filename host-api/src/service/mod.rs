@@ -1,30 +1,46 @@
 //! Backend calls and the policies around them. Knows no Rhai.
 
-use std::{rc::Rc, sync::Arc};
+mod http;
+mod policy;
+mod registry;
+pub(crate) mod settings;
+pub(crate) mod template;
 
-use crate::{Result, Site, Value, rx::Observable};
+use std::{
+    cell::OnceCell,
+    rc::Rc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
-/// The configured calls, shared by all workers.
-#[derive(Default)]
-pub struct Services {
-    calls: Vec<Arc<Call>>,
+pub use policy::breaker::{BreakerState, Forced};
+pub use registry::{Call, Service, Services};
+pub use settings::{BatchSettings, BreakerSettings, CacheSettings, OnFailure, Settings};
+
+pub use self::http::{Network, Socket, SystemNetwork};
+use crate::{
+    Result, Site, Value,
+    rx::Observable,
+    scope::Scope,
+    trace::{Trace, TraceContext},
+};
+
+/// For things that workers keep state about.
+fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-impl Services {
-    pub fn calls(&self) -> impl Iterator<Item = &Arc<Call>> {
-        self.calls.iter()
+impl Scope {
+    pub fn trace(&self) -> &Trace {
+        &self.calls.trace
     }
 
-    pub fn call(&self, service: &str, name: &str) -> Option<&Arc<Call>> {
-        self.calls().find(|call| &*call.service == service && &*call.name == name)
+    pub fn trace_context(&self) -> &TraceContext {
+        self.calls.context.get_or_init(|| TraceContext::of(&self.origin.headers))
     }
-}
-
-pub struct Call {
-    pub service: Arc<str>,
-    pub name: Arc<str>,
-    /// The names of its arguments, in order.
-    pub params: Vec<String>,
 }
 
 /// A call as one line of a script makes it, on one worker.
@@ -46,7 +62,10 @@ impl CallSite {
 
 /// The state that one request's calls share.
 #[derive(Default)]
-pub struct RequestCalls {}
+pub struct RequestCalls {
+    trace: Trace,
+    context: OnceCell<TraceContext>,
+}
 
 /// What stands in for the backends in a script's test.
 pub trait Mocks {

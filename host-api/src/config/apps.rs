@@ -1,0 +1,83 @@
+//! `[apps]`.
+
+use std::collections::BTreeMap;
+
+use super::{
+    AppConfig, Cors, Jwt, JwtKeys, Limits, file,
+    reader::{Node, Problem, Reader},
+    services::check_name,
+    upstream::absolute_url,
+};
+use crate::{diagnostic::did_you_mean, value::Json};
+
+pub fn read(reader: &mut Reader<'_>, root: &Node<'_>, limits: Limits) -> BTreeMap<String, AppConfig> {
+    let mut callable = Vec::new();
+    for (service, node) in reader.members(root.get("services")) {
+        callable.extend(reader.members(node.get("calls")).iter().map(|(call, _)| format!("{service}::{call}")));
+        callable.push(service);
+    }
+    let apps = reader.members(root.get("apps")).into_iter();
+    apps.filter_map(|(name, node)| Some((name, app(reader, &node, &callable, limits)?))).collect()
+}
+
+fn app(reader: &mut Reader<'_>, node: &Node<'_>, callable: &[String], limits: Limits) -> Option<AppConfig> {
+    let table: file::App = reader.read(node)?;
+    for (index, name) in table.services.iter().flatten().enumerate().filter(|(_, name)| !callable.contains(name)) {
+        let problem = Problem::from(format!("there is no service or call `{name}`")).help(did_you_mean(name, callable));
+        reader.report(node.place(&["services", &index.to_string()]), problem);
+    }
+    for (name, value) in [node.get("vars"), node.get("secrets")].map(|table| reader.members(table)).concat() {
+        reader.check(value.key, check_name(&name));
+    }
+    if table.limits.as_ref().is_some_and(|limits| limits.node_memory.is_some()) {
+        reader.report(
+            node.place(&["limits", "node_memory"]),
+            "`node_memory` is for the whole node; set it in `[limits]`",
+        );
+    }
+    let vars = table.vars.into_iter().flatten().filter_map(|(name, value)| {
+        let json = Json::parse(value.to_string().into()).map_err(|error| error.to_string());
+        reader.check(node.place(&["vars", &name]), json).map(|json| (name, json))
+    });
+    Some(AppConfig {
+        vars: vars.collect(),
+        services: table.services,
+        secrets: table.secrets.into_iter().flatten().map(|(name, text)| (name, text.into())).collect(),
+        cors: table.cors.map(|table| cors(reader, table, node)),
+        jwt: table.jwt.and_then(|table| jwt(reader, table, node)),
+        limits: table.limits.unwrap_or_default().over(limits),
+    })
+}
+
+fn cors(reader: &mut Reader<'_>, table: file::Cors, node: &Node<'_>) -> Cors {
+    // As browsers send them.
+    let origins: Vec<_> =
+        table.origins.iter().map(|origin| origin.trim().trim_end_matches('/').to_lowercase()).collect();
+    for (index, origin) in origins.iter().enumerate() {
+        let is_origin =
+            origin.split_once("://").is_some_and(|(_, host)| !host.is_empty() && !host.contains(['/', '?']));
+        if !is_origin && origin != "*" {
+            let problem = r#"expected "*" or an origin with no path, such as "https://www.example.com""#;
+            reader.report(node.place(&["cors", "origins", &index.to_string()]), problem);
+        }
+    }
+    Cors { origins }
+}
+
+fn jwt(reader: &mut Reader<'_>, table: file::Jwt, node: &Node<'_>) -> Option<Jwt> {
+    let except = table.except.unwrap_or_default();
+    for (index, _) in except.iter().enumerate().filter(|(_, path)| !path.starts_with('/')) {
+        reader
+            .report(node.place(&["jwt", "except", &index.to_string()]), "expected a full path, which starts with `/`");
+    }
+    let (key, keys) = match (table.jwks_url, table.secret) {
+        (Some(url), None) => ("jwks_url", absolute_url(&url).map(|url| JwtKeys::JwksUrl(url.to_string()))),
+        (None, Some(secret)) if secret.is_empty() => {
+            ("secret", Err("with an empty secret, anyone could sign a token".into()))
+        }
+        (None, Some(secret)) => ("secret", Ok(JwtKeys::Secret(secret.into()))),
+        _ => ("secret", Err("give either `jwks_url` or `secret`".into())),
+    };
+    let keys = reader.check(node.place(&["jwt", key]), keys)?;
+    Some(Jwt { keys, issuer: table.issuer, audience: table.audience, except })
+}

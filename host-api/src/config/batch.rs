@@ -1,0 +1,64 @@
+//! A call's `batch` table.
+
+use super::{
+    call, file,
+    reader::{Node, Problem, Reader},
+};
+use crate::{
+    diagnostic::did_you_mean,
+    service::{
+        BatchSettings, Settings,
+        settings::Encoding,
+        template::{BodyTemplate, HeaderTemplate, UriTemplate},
+    },
+};
+
+pub fn resolve(reader: &mut Reader<'_>, call: &Settings, table: file::Batch, node: &Node<'_>) -> Option<BatchSettings> {
+    let find = |name: &str| {
+        call.params.iter().position(|param| param == name).ok_or_else(|| {
+            let known =
+                did_you_mean(name, &call.params).unwrap_or_else(|| format!("it has ({})", call.params.join(", ")));
+            format!("the call has no argument `{name}`; {known}")
+        })
+    };
+    let param = reader.check(node.place(&["param"]), find(&table.param))?;
+    let default_method = if table.body.is_some() { "POST" } else { "GET" };
+    let method =
+        reader.check(node.place(&["method"]), call::method(table.method.as_deref().unwrap_or(default_method)))?;
+    let mut used = Vec::new();
+    let mut declare = |name: &str| find(name).inspect(|index| used.push(*index));
+    let path = reader.check(node.place(&["path"]), UriTemplate::parse(&table.path, &mut declare))?;
+    let body = table.body.as_ref().map(|data| BodyTemplate::parse(data, &mut declare)).transpose();
+    let body = reader.check(node.place(&["body"]), body)?;
+
+    let name = &table.param;
+    let in_headers = call.headers.iter().flat_map(|(_, header)| match header {
+        HeaderTemplate::Fixed(_) => &[][..],
+        HeaderTemplate::Filled(variables, _) => variables,
+    });
+    let in_headers: Vec<usize> = in_headers.map(|(_, index)| *index).collect();
+    let problem = match &body {
+        _ if used.iter().filter(|index| **index == param).count() != 1 => {
+            Some(("path", format!("`{{{name}}}` must appear once in the batch's path or body, to stand for the ids")))
+        }
+        _ if in_headers.contains(&param) || call.body == Some(param) => {
+            Some(("param", format!("`{name}` is the call's body or part of a header, so it cannot be batched")))
+        }
+        Some(_) if !call::takes_body(&method) => Some(("body", format!("a {method} has no body"))),
+        Some(body) if call.encoding == Encoding::Form && !body.is_flat() => {
+            Some(("body", "a form holds no lists or tables".into()))
+        }
+        _ => None,
+    };
+    if let Some((key, message)) = problem {
+        return reader.check(node.place(&[key]), Err(message));
+    }
+    for (_, name) in
+        call.params.iter().enumerate().filter(|(index, _)| !used.contains(index) && !in_headers.contains(index))
+    {
+        let problem = Problem::from(format!("the batch does not send the argument `{name}`"));
+        reader.warn(node.place(&["path"]), problem.help(format!("add `{{{name}}}` to its path or body")));
+    }
+    let max = table.max.map_or(100, |count| count.0);
+    Some(BatchSettings { max, method, path, body, param, key: table.key, items: table.items })
+}

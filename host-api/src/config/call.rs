@@ -1,0 +1,205 @@
+//! One call's table, with all that it inherits, as settings.
+
+use std::time::Duration;
+
+use http::{HeaderName, Method};
+
+use super::{
+    batch, file,
+    reader::{Node, Problem, Reader},
+    upstream,
+};
+use crate::{
+    diagnostic::did_you_mean,
+    service::{
+        BreakerSettings, CacheSettings, OnFailure, Settings,
+        template::{HeaderTemplate, UriTemplate},
+    },
+};
+
+const BODY: &str = "body";
+/// Headers that describe one connection or one message's framing.
+const HOST_MANAGED: [&str; 7] =
+    ["connection", "content-length", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
+/// A header with one of these in its name is taken to say who the client is.
+const CREDENTIAL_WORDS: [&str; 8] = ["auth", "cookie", "token", "key", "session", "secret", "jwt", "credential"];
+
+/// `own` is the call's table as written, and `whole` has what it inherits too.
+pub fn resolve(
+    reader: &mut Reader<'_>,
+    name: &str,
+    table: file::Call,
+    whole: &Node<'_>,
+    own: &Node<'_>,
+) -> Option<Settings> {
+    let upstream = upstream::resolve(reader, name, &table, whole);
+    let forward_headers = forward_headers(reader, &table, whole);
+    let method = reader.check(whole.place(&["method"]), method(table.method.as_deref().unwrap_or("GET")))?;
+    let Signature { params, path, headers, body } = signature(reader, &table, whole, &method)?;
+    let breaker = table.breaker.as_ref().map_or_else(BreakerSettings::default, breaker);
+    let is_breaker_off = whole.get("breaker").is_some_and(|node| node.tree.get_ref().as_bool() == Some(false));
+    let is_credential = |header: &&HeaderName| {
+        CREDENTIAL_WORDS.iter().any(|word| header.as_str().contains(word))
+            && *header != "idempotency-key"
+            && !headers.iter().any(|(name, value)| name == *header && matches!(value, HeaderTemplate::Fixed(_)))
+    };
+    let credential = forward_headers.iter().find(is_credential).cloned();
+    let mut settings = Settings {
+        is_read: table.read.unwrap_or(method.is_safe()),
+        timeout: table.timeout.map_or(Duration::from_secs(1), |time| time.0),
+        max_concurrent: table.max_concurrent.map_or(512, |count| count.0),
+        retries: table.retries.map_or(0, |count| count.0 as u8),
+        breaker: (!is_breaker_off).then_some(breaker),
+        max_response: table.max_response.map_or(16 << 20, |size| size.0),
+        cache: None,
+        batch: None,
+        on_failure: OnFailure::Error,
+        is_shared: false,
+        is_full: table.reply == Some(file::Reply::Full),
+        has_own_bulkhead: own.get("max_concurrent").is_some(),
+        forwards_credentials: credential.is_some(),
+        encoding: table.encoding.unwrap_or_default(),
+        upstream: upstream?,
+        forward_headers,
+        method,
+        params,
+        path,
+        headers,
+        body,
+    };
+    if settings.is_read {
+        add_read_policies(reader, &mut settings, table, whole)?;
+    }
+    if !settings.is_idempotent() {
+        settings.retries = 0;
+    }
+    warn_of_idle_keys(reader, name, &settings, own);
+    if let (Some(header), Some(cache)) = (credential, settings.cache.and(own.get("cache"))) {
+        let problem = Problem::from(format!("`{name}` forwards `{header}`, so its cache is per user"));
+        let help = "if the reply is the same for everyone, give this call `forward_headers = []`";
+        reader.warn(cache.key, problem.help(help.to_owned()));
+    }
+    Some(settings)
+}
+
+pub fn method(name: &str) -> Result<Method, Problem> {
+    const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+    let known = METHODS.iter().find(|known| known.eq_ignore_ascii_case(name.trim()));
+    known.and_then(|known| known.parse().ok()).ok_or_else(|| {
+        Problem::from(format!("expected one of {}", METHODS.join(", "))).help(did_you_mean(name, METHODS))
+    })
+}
+
+pub fn takes_body(method: &Method) -> bool {
+    matches!(*method, Method::POST | Method::PUT | Method::PATCH)
+}
+
+fn breaker(table: &file::Breaker) -> BreakerSettings {
+    let default = BreakerSettings::default();
+    BreakerSettings {
+        min_calls: table.min_calls.map_or(default.min_calls, |count| count.0 as u32),
+        error_percent: table.error_percent.map_or(default.error_percent, |count| count.0 as u32),
+        window: table.window.map_or(default.window, |time| time.0),
+        sleep: table.sleep.map_or(default.sleep, |time| time.0),
+    }
+}
+
+fn add_read_policies(
+    reader: &mut Reader<'_>,
+    settings: &mut Settings,
+    table: file::Call,
+    node: &Node<'_>,
+) -> Option<()> {
+    settings.on_failure = match (table.fallback, table.on_failure) {
+        (Some(_), Some(_)) => {
+            return reader.check(node.place(&["on_failure"]), Err("give `fallback` or `on_failure`, not both"));
+        }
+        (Some(value), None) => OnFailure::Fallback(value.to_string()),
+        (None, Some(file::OnFailure::Empty)) => OnFailure::Empty,
+        (None, _) => OnFailure::Error,
+    };
+    settings.is_shared = table.shared == Some(true);
+    if settings.is_shared && (table.cache.is_some() || table.batch.is_some()) {
+        reader.report(node.place(&["shared"]), "a shared stream can have neither `cache` nor `batch`");
+    }
+    settings.cache = table.cache.map(|cache| CacheSettings {
+        ttl: cache.ttl.0,
+        stale_if_error: cache.stale_if_error.map_or(Duration::ZERO, |time| time.0),
+        max_size: cache.max_size.map_or(64 << 20, |size| size.0),
+    });
+    if let Some(table) = table.batch {
+        settings.batch = Some(batch::resolve(reader, settings, table, &node.get("batch")?)?);
+    }
+    Some(())
+}
+
+fn warn_of_idle_keys(reader: &mut Reader<'_>, name: &str, settings: &Settings, own: &Node<'_>) {
+    let for_reads: &[&str] =
+        if settings.is_read { &[] } else { &["cache", "batch", "fallback", "on_failure", "shared"] };
+    for key in for_reads.iter().chain((!settings.is_idempotent()).then_some(&"retries")) {
+        if let Some(node) = own.get(key) {
+            let problem = Problem::from(format!("`{key}` has no effect, because `{name}` is a write"));
+            reader.warn(node.key, problem.help("if it changes nothing, mark it with `read = true`".to_owned()));
+        }
+    }
+}
+
+struct Signature {
+    params: Vec<String>,
+    path: UriTemplate,
+    headers: Vec<(HeaderName, HeaderTemplate)>,
+    body: Option<usize>,
+}
+
+fn signature(reader: &mut Reader<'_>, table: &file::Call, node: &Node<'_>, method: &Method) -> Option<Signature> {
+    let (mut params, mut used) = (table.args.clone().unwrap_or_default(), Vec::new());
+    let mut declare = |name: &str| {
+        if name == BODY && takes_body(method) {
+            return Err(format!("`{BODY}` names the body of a {method}, so it cannot be a variable"));
+        }
+        if table.args.is_none() && !params.iter().any(|param| param == name) {
+            params.push(name.into());
+        }
+        let index = params.iter().position(|param| param == name).ok_or(format!("`{name}` is missing from `args`"))?;
+        used.push(index);
+        Ok(index)
+    };
+    let path = reader.check(node.place(&["path"]), UriTemplate::parse(&table.path, &mut declare));
+    let mut headers = Vec::new();
+    for (name, header) in reader.members(node.get("headers")) {
+        let value = HeaderTemplate::parse(&table.headers.as_ref()?[&name], &mut declare);
+        headers.push(reader.check(header.key, header_name(&name)).zip(reader.check(header.tree.span(), value)));
+    }
+    let (path, headers) = (path?, headers.into_iter().collect::<Option<_>>()?);
+    let body = takes_body(method).then(|| {
+        params.iter().position(|param| param == BODY).unwrap_or_else(|| {
+            params.push(BODY.into());
+            params.len() - 1
+        })
+    });
+    if let Some(idle) = (0..params.len()).find(|index| !used.contains(index) && body != Some(*index)) {
+        let problem = format!("`{}` is listed twice, or is no variable of the path or a header", params[idle]);
+        reader.report(node.place(&["args", &idle.to_string()]), problem);
+    }
+    Some(Signature { params, path, headers, body })
+}
+
+fn header_name(name: &str) -> Result<HeaderName, String> {
+    let name: HeaderName = name.trim().parse().map_err(|_| "this is not a header's name")?;
+    if HOST_MANAGED.contains(&name.as_str()) { Err(format!("the host sets `{name}` itself")) } else { Ok(name) }
+}
+
+fn forward_headers(reader: &mut Reader<'_>, table: &file::Call, node: &Node<'_>) -> Vec<HeaderName> {
+    let mut names = Vec::new();
+    for (index, name) in table.forward_headers.iter().flatten().enumerate() {
+        let name = header_name(name).and_then(|name| match name.as_str() {
+            "*" => Err("list each header by name".into()),
+            "accept-encoding" | "content-encoding" | "host" => Err(format!("the host sets `{name}` itself")),
+            _ => Ok(name),
+        });
+        let name = reader.check(node.place(&["forward_headers", &index.to_string()]), name);
+        // These two always go out, and as part of a key they would make every entry unique.
+        names.extend(name.filter(|name| !names.contains(name) && name != "traceparent" && name != "x-request-id"));
+    }
+    names
+}

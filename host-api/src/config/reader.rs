@@ -1,0 +1,270 @@
+//! The file as a tree that knows its places, and the problems found in it.
+
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use ring::digest;
+use serde::de::DeserializeOwned;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue, ValueDeserializer},
+};
+
+use super::{Config, Surroundings};
+use crate::{
+    Diagnostic,
+    diagnostic::{Severity, did_you_mean},
+};
+
+pub type Tree<'i> = Spanned<DeValue<'i>>;
+pub type Span = Range<usize>;
+
+/// A value of the file, with the place of its key.
+#[derive(Clone)]
+pub struct Node<'i> {
+    pub key: Span,
+    pub tree: Tree<'i>,
+}
+
+/// Never quotes a value of the file, which may be a secret.
+pub struct Problem {
+    message: String,
+    help: Option<String>,
+}
+
+pub struct Reader<'a> {
+    pub surroundings: &'a Surroundings,
+    path: &'a Path,
+    text: &'a str,
+    /// The text with its secrets starred out, for snippets.
+    shown: String,
+    files: BTreeMap<PathBuf, Vec<u8>>,
+    found: Vec<(usize, Diagnostic)>,
+    /// Values that could not be filled in, about which there is no more to say.
+    given_up: Vec<Span>,
+}
+
+impl<S: Into<String>> From<S> for Problem {
+    fn from(message: S) -> Self {
+        Self { message: message.into(), help: None }
+    }
+}
+
+impl Problem {
+    pub fn help(self, help: impl Into<Option<String>>) -> Self {
+        Self { help: help.into(), ..self }
+    }
+
+    /// Says what serde means, in the file's terms and without the value.
+    fn of_serde(message: &str) -> Self {
+        let quoted = |text: &str| text.split('`').skip(1).step_by(2).map(str::to_owned).collect::<Vec<_>>();
+        let (found, expected) = message.rsplit_once(", expected ").unwrap_or((message, ""));
+        let name = quoted(found).into_iter().next().unwrap_or_default();
+        let suggestion = did_you_mean(&name, quoted(expected));
+        if found.starts_with("unknown field") {
+            let known = format!("the keys here are `{}`", quoted(expected).join("`, `"));
+            Self::from(format!("unknown key `{name}`")).help(suggestion.unwrap_or(known))
+        } else if found.starts_with("missing field") {
+            format!("the key `{name}` is missing").into()
+        } else if found.starts_with("unknown variant") || found.starts_with("invalid ") {
+            let is_table = expected.starts_with("struct") || expected == "a map";
+            let expected = if is_table { "a table" } else { &expected.replace("a sequence", "a list") };
+            Self::from(format!("expected {expected}")).help(suggestion)
+        } else {
+            message.into()
+        }
+    }
+}
+
+impl<'i> Node<'i> {
+    pub fn get(&self, key: &str) -> Option<Node<'i>> {
+        let (key, tree) = self.tree.get_ref().as_table()?.get_key_value(key)?;
+        Some(Node { key: key.span(), tree: tree.clone() })
+    }
+
+    pub fn without(&self, keys: &[&str]) -> Node<'i> {
+        let mut node = self.clone();
+        if let DeValue::Table(table) = node.tree.get_mut() {
+            keys.iter().for_each(|key| drop(table.remove(*key)));
+        }
+        node
+    }
+
+    /// Where the value is that these keys or list positions lead to, or else its nearest table.
+    pub fn place(&self, keys: &[&str]) -> Span {
+        let (mut tree, mut span) = (&self.tree, self.key.clone());
+        for key in keys {
+            let item = key.parse::<usize>().ok().and_then(|index| tree.get_ref().get(index));
+            let Some(inner) = item.or_else(|| tree.get_ref().get(*key)) else { break };
+            (tree, span) = (inner, inner.span());
+        }
+        span
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(surroundings: &'a Surroundings, path: &'a Path, text: &'a str) -> Self {
+        let (files, found, given_up) = Default::default();
+        Self { surroundings, path, text, shown: text.into(), files, found, given_up }
+    }
+
+    /// The whole file, filled in, unless its syntax is wrong.
+    pub fn parse(&mut self) -> Option<Node<'a>> {
+        let (table, errors) = DeTable::parse_recoverable(self.text);
+        let mut tree = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+        // Later errors tend to follow from the first.
+        if let Some(error) = errors.iter().min_by_key(|error| error.span().map(|span| span.start)) {
+            let span = error.span().unwrap_or(0..0);
+            self.hide_values_of_line(span.start);
+            self.report(span, error.message());
+            return None;
+        }
+        self.hide_secrets(&tree, false);
+        self.fill(&mut tree, &mut Vec::new());
+        Some(Node { key: 0..0, tree })
+    }
+
+    /// Reads a table, and reports each key that is wrong.
+    pub fn read<T: DeserializeOwned>(&mut self, node: &Node<'_>) -> Option<T> {
+        let (mut rest, mut is_sound) = (node.tree.clone(), true);
+        loop {
+            let error = match T::deserialize(ValueDeserializer::from(rest.clone())) {
+                Ok(value) => return is_sound.then_some(value),
+                Err(error) => error,
+            };
+            let span = error.span().unwrap_or(node.key.clone());
+            // A key may be missing only because it was misspelt, or has been taken out here.
+            if is_sound || !error.message().starts_with("missing field") {
+                self.report(span.clone(), Problem::of_serde(error.message()));
+            }
+            is_sound = false;
+            let DeValue::Table(table) = rest.get_mut() else { return None };
+            let wrong = table.iter().find(|(key, value)| key.span() == span || holds(value, &span))?.0.clone();
+            table.remove(&wrong);
+        }
+    }
+
+    /// The members of a table in the order of the file.
+    pub fn members<'i>(&mut self, node: Option<Node<'i>>) -> Vec<(String, Node<'i>)> {
+        let Some(Node { tree, .. }) = node else { return Vec::new() };
+        let span = tree.span();
+        let DeValue::Table(table) = tree.into_inner() else {
+            self.report(span, "expected a table");
+            return Vec::new();
+        };
+        let members = table.into_iter().map(|(key, tree)| (key.get_ref().to_string(), Node { key: key.span(), tree }));
+        let mut members: Vec<_> = members.collect();
+        members.sort_by_key(|(_, node)| node.key.start);
+        members
+    }
+
+    /// `path` is relative to the config.
+    pub fn read_file(&mut self, path: &str) -> Result<Vec<u8>, Problem> {
+        let path = self.path.parent().unwrap_or(Path::new("")).join(path);
+        let contents = std::fs::read(&path);
+        self.files.insert(path.clone(), contents.as_ref().cloned().unwrap_or_default());
+        // Someone may have put a key itself where the name of its file belongs.
+        let name = path.to_str().filter(|name| !name.contains("-----")).unwrap_or("the file named here");
+        contents.map_err(|error| format!("cannot read {name}: {error}").into())
+    }
+
+    pub fn report(&mut self, span: Span, problem: impl Into<Problem>) {
+        self.add(Severity::Error, span, problem.into());
+    }
+
+    pub fn report_for_good(&mut self, span: Span, problem: Problem) {
+        self.report(span.clone(), problem);
+        self.given_up.push(span);
+    }
+
+    pub fn warn(&mut self, span: Span, problem: impl Into<Problem>) {
+        self.add(Severity::Warning, span, problem.into());
+    }
+
+    /// Reports an error, if it is one.
+    pub fn check<T>(&mut self, span: Span, result: Result<T, impl Into<Problem>>) -> Option<T> {
+        result.map_err(|problem| self.report(span, problem)).ok()
+    }
+
+    /// Completes the config, and returns its errors.
+    pub fn finish(mut self, config: &mut Config) -> Vec<Diagnostic> {
+        let mut hash = digest::Context::new(&digest::SHA256);
+        for part in self.files.values().map(Vec::as_slice).chain([self.text.as_bytes()]) {
+            hash.update(&part.len().to_le_bytes());
+            hash.update(part);
+        }
+        config.hash = hex::encode(&hash.finish().as_ref()[..6]);
+        config.files = self.files.into_keys().collect();
+        self.found.sort_by_key(|(at, _)| *at);
+        let found = self.found.into_iter().map(|(_, diagnostic)| diagnostic);
+        let (errors, warnings) = found.partition(|diagnostic| diagnostic.severity == Severity::Error);
+        config.warnings = warnings;
+        errors
+    }
+
+    fn add(&mut self, severity: Severity, span: Span, Problem { message, help }: Problem) {
+        // What calls inherit is read once for each.
+        let is_known = self.found.iter().any(|(at, known)| *at == span.start && known.message == message);
+        if !is_known && !self.given_up.contains(&span) {
+            let diagnostic = Diagnostic { severity, ..Diagnostic::error(self.path.display().to_string(), message) };
+            self.found.push((span.start, diagnostic.at(&self.shown, span).help(help)));
+        }
+    }
+
+    fn hide_secrets(&mut self, tree: &Tree<'_>, is_secret: bool) {
+        match tree.get_ref() {
+            DeValue::Table(table) => {
+                for (key, value) in table.iter() {
+                    // Also when misspelt, which is when its line is shown.
+                    let key = key.get_ref();
+                    self.hide_secrets(
+                        value,
+                        is_secret || did_you_mean(key, ["secret", "secrets", "headers"]).is_some(),
+                    );
+                }
+            }
+            DeValue::Array(items) => items.iter().for_each(|item| self.hide_secrets(item, is_secret)),
+            DeValue::String(text) => {
+                let is_reference =
+                    text.starts_with("${") && text.find('}') == Some(text.len() - 1) && !text.contains(":-");
+                let has_password = text.contains("://") && text.contains('@');
+                if (is_secret || has_password || text.contains("-----BEGIN")) && !is_reference {
+                    self.hide(tree.span());
+                }
+            }
+            _ if is_secret => self.hide(tree.span()),
+            _ => {}
+        }
+    }
+
+    /// With the syntax broken there is no telling what is secret, so go by the line and its table.
+    fn hide_values_of_line(&mut self, at: usize) {
+        let at = self.text.floor_char_boundary(at.min(self.text.trim_end().len()));
+        let start = self.text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+        let line = self.text[start..].lines().next().unwrap_or("");
+        let table = self.text[..start].rfind("\n[").unwrap_or(0);
+        let context = self.text[table..start + line.len()].to_lowercase();
+        if ["secret", "header", "@"].iter().any(|word| context.contains(word)) && !line.trim_start().starts_with('[') {
+            let value = line.find(['=', ':', '"', '\'']).map_or(0, |at| at + 1);
+            self.hide(start + value..start + line.len());
+        }
+    }
+
+    fn hide(&mut self, span: Span) {
+        let stars =
+            self.text[span.clone()].bytes().map(|byte| if b"\"'\n".contains(&byte) { char::from(byte) } else { '*' });
+        self.shown.replace_range(span, &stars.collect::<String>());
+    }
+}
+
+fn holds(tree: &Tree<'_>, span: &Span) -> bool {
+    tree.span() == *span
+        || match tree.get_ref() {
+            DeValue::Table(table) => table.iter().any(|(key, value)| key.span() == *span || holds(value, span)),
+            DeValue::Array(items) => items.iter().any(|item| holds(item, span)),
+            _ => false,
+        }
+}

@@ -1,0 +1,67 @@
+//! `url`, `tls` and `http2`.
+
+use http::Uri;
+
+use super::{
+    file::{self, Urls},
+    reader::{Node, Problem, Reader},
+};
+use crate::service::settings::{BaseUrl, TlsSettings, UpstreamSettings};
+
+pub fn resolve(reader: &mut Reader<'_>, name: &str, table: &file::Call, node: &Node<'_>) -> Option<UpstreamSettings> {
+    let urls = match &table.url {
+        Some(Urls::One(url)) => std::slice::from_ref(url),
+        Some(Urls::Many(urls)) => urls,
+        None => &[],
+    };
+    if urls.is_empty() {
+        let problem = Problem::from(format!("`{name}` has no `url`"));
+        return reader
+            .check(node.place(&["url"]), Err(problem.help("give its service one, or `[defaults]`".to_owned())));
+    }
+    let urls =
+        urls.iter().enumerate().map(|(at, url)| reader.check(node.place(&["url", &at.to_string()]), base_url(url)));
+    let urls: Vec<_> = urls.collect();
+    let tls = table.tls.as_ref().map_or(Some(TlsSettings::default()), |table| tls(reader, table, node));
+    Some(UpstreamSettings { urls: urls.into_iter().collect::<Option<_>>()?, tls: tls?, http2: table.http2 })
+}
+
+pub fn absolute_url(text: &str) -> Result<Uri, Problem> {
+    let is_web = |uri: &Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty())
+    };
+    text.trim().parse().ok().filter(is_web).ok_or("expected a URL that starts with `http://` or `https://`".into())
+}
+
+fn base_url(text: &str) -> Result<BaseUrl, Problem> {
+    let uri = absolute_url(text)?;
+    let authority = uri.authority().expect("it has a host").clone();
+    if authority.as_str().contains('@') {
+        let help = r#"send them as `headers = { authorization = "Basic …" }`"#;
+        return Err(Problem::from("a `url` cannot hold credentials").help(help.to_owned()));
+    }
+    if text.contains(['?', '#']) {
+        return Err("a `url` cannot have a query or a fragment; a query belongs in each call's `path`".into());
+    }
+    let is_tls = uri.scheme_str() == Some("https");
+    let port = match authority.port_u16() {
+        Some(port @ 1..) => port,
+        None if authority.as_str() == authority.host() => [80, 443][usize::from(is_tls)],
+        _ => return Err("expected a port from 1 to 65535".into()),
+    };
+    let (host, prefix) = (authority.host().trim_matches(['[', ']']).into(), uri.path().trim_end_matches('/').into());
+    Ok(BaseUrl { is_tls, authority, host, port, prefix })
+}
+
+fn tls(reader: &mut Reader<'_>, table: &file::Tls, node: &Node<'_>) -> Option<TlsSettings> {
+    let [ca, cert, key] = [("ca", &table.ca), ("cert", &table.cert), ("key", &table.key)].map(|(key, path)| {
+        let contents = path.as_ref().map(|path| reader.read_file(path)).transpose();
+        let contents = reader.check(node.place(&["tls", key]), contents)?;
+        Some(contents.map(|pem| pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem).to_vec()))
+    });
+    let (ca, cert, key) = (ca?, cert?, key?);
+    if cert.is_some() != key.is_some() {
+        return reader.check(node.place(&["tls"]), Err("a client certificate needs both `cert` and `key`"));
+    }
+    Some(TlsSettings { ca, identity: cert.zip(key) })
+}

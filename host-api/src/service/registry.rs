@@ -1,0 +1,155 @@
+//! The configured services and calls, with the state that all workers share.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    BreakerState, Forced, Network, Settings,
+    http::Upstream,
+    policy::{
+        breaker::{Breaker, Switch},
+        bulkhead::Bulkhead,
+        retry::RetryBudget,
+    },
+    unique_id,
+};
+use crate::trace::CallStats;
+
+#[derive(Default)]
+pub struct Services {
+    services: BTreeMap<Arc<str>, Service>,
+}
+
+pub struct Service {
+    pub name: Arc<str>,
+    calls: BTreeMap<Arc<str>, Arc<Call>>,
+    state: Arc<ServiceState>,
+}
+
+/// Lasts as long as the config has a service of that name, however its settings change.
+#[derive(Default)]
+pub(super) struct ServiceState {
+    pub forced: Switch,
+    pub bulkhead: Arc<Bulkhead>,
+    pub retry_budget: RetryBudget,
+}
+
+/// A reload that leaves its settings alone keeps this very object.
+pub struct Call {
+    pub service: Arc<str>,
+    pub name: Arc<str>,
+    /// The names of its arguments, in order.
+    pub params: Vec<String>,
+    pub settings: Settings,
+    pub stats: Arc<CallStats>,
+    pub(super) id: u64,
+    pub(super) service_state: Arc<ServiceState>,
+    pub(super) upstream: Arc<Upstream>,
+    pub(super) bulkhead: Arc<Bulkhead>,
+    pub(super) breaker: Option<Breaker>,
+}
+
+impl Services {
+    /// In order of their names.
+    pub fn iter(&self) -> impl Iterator<Item = &Service> {
+        self.services.values()
+    }
+
+    pub fn service(&self, name: &str) -> Option<&Service> {
+        self.services.get(name)
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Arc<Call>> {
+        self.iter().flat_map(Service::calls)
+    }
+
+    pub fn call(&self, service: &str, name: &str) -> Option<&Arc<Call>> {
+        self.service(service)?.calls.get(name)
+    }
+
+    pub(crate) fn add_service(&mut self, name: &str, previous: &Services) -> &mut Service {
+        let (name, state) = (Arc::<str>::from(name), previous.service(name).map(|old| old.state.clone()));
+        let service = Service { name: name.clone(), calls: BTreeMap::new(), state: state.unwrap_or_default() };
+        self.services.entry(name).or_insert(service)
+    }
+}
+
+impl Service {
+    pub fn calls(&self) -> impl Iterator<Item = &Arc<Call>> {
+        self.calls.values()
+    }
+
+    /// Takes effect at once on all workers, also for calls with `breaker = false`, and outlasts reloads.
+    pub fn force_breakers(&self, forced: Forced) {
+        self.state.forced.set(forced);
+    }
+
+    pub fn forced(&self) -> Forced {
+        self.state.forced.get()
+    }
+
+    /// Takes over from `previous` whatever still fits. An error names the key of `tls` that is at fault.
+    pub(crate) fn add_call(
+        &mut self,
+        name: &str,
+        settings: Settings,
+        previous: &Services,
+        network: &Arc<dyn Network>,
+    ) -> Result<(), (&'static str, String)> {
+        let old = previous.call(&self.name, name);
+        if let Some(old) = old.filter(|old| old.settings == settings) {
+            self.calls.insert(old.name.clone(), old.clone());
+            return Ok(());
+        }
+        let others = previous.service(&self.name).into_iter().flat_map(Service::calls).chain(self.calls());
+        let upstream = match others.map(|call| &call.upstream).find(|known| known.settings == settings.upstream) {
+            Some(known) => known.clone(),
+            None => Arc::new(Upstream::new(settings.upstream.clone(), network.clone())?),
+        };
+        let bulkhead = match old {
+            _ if !settings.has_own_bulkhead => self.state.bulkhead.clone(),
+            Some(old) if old.settings.has_own_bulkhead => old.bulkhead.clone(),
+            _ => Arc::default(),
+        };
+        let call = Call {
+            service: self.name.clone(),
+            name: name.into(),
+            params: settings.params.clone(),
+            stats: old.map(|old| old.stats.clone()).unwrap_or_default(),
+            id: unique_id(),
+            service_state: self.state.clone(),
+            upstream,
+            bulkhead,
+            breaker: settings.breaker.map(Breaker::new),
+            settings,
+        };
+        self.calls.insert(call.name.clone(), Arc::new(call));
+        Ok(())
+    }
+}
+
+impl Call {
+    pub fn forced(&self) -> Forced {
+        self.service_state.forced.get()
+    }
+
+    /// As calls find it: forcing is taken into account, and no breaker is a closed one.
+    pub fn breaker_state(&self) -> BreakerState {
+        match self.forced() {
+            Forced::Open => BreakerState::Open,
+            Forced::Closed => BreakerState::Closed,
+            Forced::Auto => self.breaker.as_ref().map_or(BreakerState::Closed, Breaker::state),
+        }
+    }
+
+    /// The permits taken in its bulkhead, out of `settings.max_concurrent`.
+    pub fn bulkhead_in_use(&self) -> usize {
+        self.bulkhead.in_use()
+    }
+}
+
+/// As a script names it.
+impl std::fmt::Display for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}::{}", self.service, self.name)
+    }
+}

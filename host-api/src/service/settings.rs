@@ -1,0 +1,126 @@
+//! What the config says about a call, with defaults and inherited keys filled in.
+//!
+//! These may hold secrets, so they cannot be printed. Equal settings keep their state over a reload.
+
+use std::time::Duration;
+
+use http::{HeaderName, Method};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::template::{BodyTemplate, HeaderTemplate, UriTemplate};
+
+#[derive(Clone, PartialEq)]
+pub struct Settings {
+    pub method: Method,
+    /// Only reads are merged, cached, batched, or answered by a fallback.
+    pub is_read: bool,
+    pub timeout: Duration,
+    pub max_concurrent: usize,
+    pub retries: u8,
+    pub breaker: Option<BreakerSettings>,
+    pub max_response: usize,
+    pub cache: Option<CacheSettings>,
+    pub batch: Option<BatchSettings>,
+    pub on_failure: OnFailure,
+    pub is_shared: bool,
+    /// `reply = "full"`.
+    pub is_full: bool,
+    /// The call sets `max_concurrent` itself, and so does not use the service's bulkhead.
+    pub has_own_bulkhead: bool,
+    pub forward_headers: Vec<HeaderName>,
+    /// Some of `forward_headers` say who the client is.
+    pub forwards_credentials: bool,
+    pub(crate) params: Vec<String>,
+    pub(crate) path: UriTemplate,
+    pub(crate) headers: Vec<(HeaderName, HeaderTemplate)>,
+    /// Which argument is the body.
+    pub(crate) body: Option<usize>,
+    pub(crate) encoding: Encoding,
+    pub(crate) upstream: UpstreamSettings,
+}
+
+impl Settings {
+    /// Whether making the call twice does no harm.
+    pub fn is_idempotent(&self) -> bool {
+        self.is_read || matches!(self.method, Method::PUT | Method::DELETE)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BreakerSettings {
+    pub min_calls: u32,
+    pub error_percent: u32,
+    pub window: Duration,
+    pub sleep: Duration,
+}
+
+impl Default for BreakerSettings {
+    fn default() -> Self {
+        Self { min_calls: 20, error_percent: 50, window: Duration::from_secs(10), sleep: Duration::from_secs(5) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CacheSettings {
+    pub ttl: Duration,
+    pub stale_if_error: Duration,
+    pub max_size: usize,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct BatchSettings {
+    pub max: usize,
+    pub(crate) method: Method,
+    pub(crate) path: UriTemplate,
+    pub(crate) body: Option<BodyTemplate>,
+    /// Which argument is the id.
+    pub(crate) param: usize,
+    pub(crate) key: Option<String>,
+    pub(crate) items: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum OnFailure {
+    Error,
+    Empty,
+    /// As JSON.
+    Fallback(String),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Encoding {
+    #[default]
+    Json,
+    Form,
+    Raw,
+}
+
+/// Where a call goes, and how it connects.
+#[derive(Clone, PartialEq)]
+pub(crate) struct UpstreamSettings {
+    pub urls: Vec<BaseUrl>,
+    pub tls: TlsSettings,
+    /// `None` leaves it to TLS negotiation.
+    pub http2: Option<bool>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct BaseUrl {
+    pub is_tls: bool,
+    pub authority: http::uri::Authority,
+    /// Without the brackets of an IPv6 address.
+    pub host: String,
+    pub port: u16,
+    /// Empty, or with a slash at its start and none at its end.
+    pub prefix: String,
+}
+
+/// The contents of PEM files.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct TlsSettings {
+    pub ca: Option<Vec<u8>>,
+    /// A certificate chain and its key.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+}

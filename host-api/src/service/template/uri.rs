@@ -1,0 +1,241 @@
+//! RFC 6570 templates, without the forms that would let an argument add a segment or a key.
+
+use bytes::BytesMut;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::{Arguments, Declare, Gap, is_variable_name, write_encoded};
+use crate::{Result, Value};
+
+/// The longest path and query that are sent.
+const MAX_LENGTH: usize = 60 * 1024;
+const NOT_IN_URLS: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'|');
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct UriTemplate {
+    path: Vec<Piece>,
+    /// The `key=value` pairs. One whose variables are all `()` is left out.
+    query: Vec<Vec<Piece>>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Piece {
+    Text(String),
+    Variable(Variable),
+}
+
+#[derive(Clone, PartialEq)]
+struct Variable {
+    index: usize,
+    /// What stands between the items of an array.
+    separator: String,
+    max_chars: Option<usize>,
+}
+
+impl UriTemplate {
+    pub fn parse(text: &str, declare: Declare<'_>) -> Result<Self, String> {
+        if !(text.is_empty() || ["/", "?", "{/", "{?"].iter().any(|start| text.starts_with(start))) {
+            // A more exact complaint about an expression comes first.
+            Self::parse(&format!("/{text}"), declare)?;
+            return Err("a path starts with `/`; the host belongs in `url`".into());
+        }
+        let mut template = Self::default();
+        let mut rest = text;
+        while let Some((literal, after)) = rest.split_once('{') {
+            template.add_literal(literal)?;
+            let (expression, after) = after.split_once('}').ok_or("a `{` is never closed")?;
+            template.add_expression(expression, declare)?;
+            rest = after;
+        }
+        template.add_literal(rest)?;
+        template.query.retain(|pair| !pair.is_empty());
+        Ok(template)
+    }
+
+    fn add_literal(&mut self, literal: &str) -> Result<(), String> {
+        if let Some(stray) = literal.chars().find(|char| matches!(char, '}' | '#')) {
+            return Err(format!("a path cannot hold a bare `{stray}`; write `%{:02X}`", u32::from(stray)));
+        }
+        for char in utf8_percent_encode(literal, NOT_IN_URLS).flat_map(str::chars) {
+            match (char, self.query.is_empty()) {
+                ('?', true) | ('&', false) => self.query.push(Vec::new()),
+                _ => self.add_text(char.encode_utf8(&mut [0; 4])),
+            }
+        }
+        Ok(())
+    }
+
+    fn add_expression(&mut self, expression: &str, declare: Declare<'_>) -> Result<(), String> {
+        let (operator, list) =
+            expression.split_at(usize::from(expression.starts_with(['+', '#', '/', '.', ';', '?', '&'])));
+        if matches!(operator, "+" | "#") {
+            return Err(format!("`{{{expression}}}` would let an argument change the URL; write `{{{list}}}`"));
+        }
+        for (position, spec) in list.split(',').map(str::trim).enumerate() {
+            let (spec, is_exploded) = spec.strip_suffix('*').map_or((spec, false), |spec| (spec, true));
+            let (name, length) = spec.split_once(':').map_or((spec, None), |(name, length)| (name, Some(length)));
+            let max_chars = length.map(str::parse).transpose().ok().filter(|_| is_variable_name(name));
+            let max_chars = max_chars.ok_or_else(|| format!("`{{{expression}}}` is not a valid variable"))?;
+            let lead = match operator {
+                "/" if is_exploded => return Err(format!("`{{{expression}}}` would let an argument add segments")),
+                "?" | "&" => {
+                    self.query.push(Vec::new());
+                    format!("{name}=")
+                }
+                ";" => format!(";{name}="),
+                "" if position > 0 => ",".into(),
+                other => other.into(),
+            };
+            let separator = match operator {
+                "?" | "&" if is_exploded => format!("&{lead}"),
+                ";" | "." if is_exploded => lead.clone(),
+                _ => ",".into(),
+            };
+            self.add_text(&lead);
+            let variable = Variable { index: declare(name)?, separator, max_chars };
+            self.last_part().push(Piece::Variable(variable));
+        }
+        Ok(())
+    }
+
+    fn add_text(&mut self, text: &str) {
+        match self.last_part().last_mut() {
+            Some(Piece::Text(before)) => before.push_str(text),
+            _ => self.last_part().push(Piece::Text(text.into())),
+        }
+    }
+
+    fn last_part(&mut self) -> &mut Vec<Piece> {
+        self.query.last_mut().unwrap_or(&mut self.path)
+    }
+
+    /// Writes the path and query to `out`, which must be empty.
+    pub fn expand(&self, args: Arguments<'_>, out: &mut BytesMut) -> Result<Option<Gap>> {
+        let mut gap = None;
+        for piece in &self.path {
+            let start = out.len();
+            piece.expand(args, out, &mut gap)?;
+            if let Piece::Variable(variable) = piece
+                && args.open != Some(variable.index)
+                && matches!(&out[start..], b"" | b"." | b"..")
+            {
+                return Err(args.refuse(variable.index, "is part of the path, so it cannot be (), empty, `.` or `..`"));
+            }
+        }
+        let mut lead = b"?";
+        for pair in &self.query {
+            let start = out.len();
+            out.extend_from_slice(lead);
+            let mut is_given = None;
+            for piece in pair {
+                is_given = is_given.max(piece.expand(args, out, &mut gap)?);
+            }
+            match is_given {
+                Some(false) => out.truncate(start),
+                _ => lead = b"&",
+            }
+        }
+        Ok(gap)
+    }
+}
+
+impl Piece {
+    /// For a variable, returns whether it has a value.
+    #[inline]
+    fn expand(&self, args: Arguments<'_>, out: &mut BytesMut, gap: &mut Option<Gap>) -> Result<Option<bool>> {
+        let variable = match self {
+            Self::Text(text) => {
+                out.extend_from_slice(text.as_bytes());
+                return Ok(None);
+            }
+            Self::Variable(variable) => variable,
+        };
+        if args.open == Some(variable.index) {
+            *gap = Some(Gap { at: out.len(), separator: variable.separator.clone().into(), is_json: false });
+            return Ok(Some(true));
+        }
+        let value = &args.values[variable.index];
+        let Some(items) = value.as_array() else {
+            return if value.is_unit() {
+                Ok(Some(false))
+            } else {
+                variable.write(args, value, out).map(|()| Some(true))
+            };
+        };
+        let mut is_given = false;
+        for item in items.iter().filter(|item| !item.is_unit()) {
+            if std::mem::replace(&mut is_given, true) {
+                out.extend_from_slice(variable.separator.as_bytes());
+            }
+            variable.write(args, &item, out)?;
+        }
+        Ok(Some(is_given))
+    }
+}
+
+impl Variable {
+    fn write(&self, args: Arguments<'_>, value: &Value, out: &mut BytesMut) -> Result<()> {
+        if let (Value::Int(int), None) = (value, self.max_chars) {
+            out.extend_from_slice(itoa::Buffer::new().format(*int).as_bytes());
+        } else {
+            let text = args.text(self.index, value)?;
+            let end = self.max_chars.and_then(|most| text.char_indices().nth(most)).map_or(text.len(), |(at, _)| at);
+            write_encoded(&text[..text.ceil_char_boundary(end.min(MAX_LENGTH + 1))], out);
+        }
+        if out.len() > MAX_LENGTH {
+            return Err(args.refuse(self.index, "makes the URL longer than 60 KiB"));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::Json;
+
+    fn expand(template: &str, values: &str) -> Result<String, String> {
+        let mut names = Vec::new();
+        let template = UriTemplate::parse(template, &mut |name| {
+            names.push(name.to_owned());
+            Ok(names.len() - 1)
+        })?;
+        let values = Json::parse(values.to_owned().into()).unwrap().elements().map(Value::from).collect::<Vec<_>>();
+        let mut out = BytesMut::new();
+        template
+            .expand(Arguments { names: &names, values: &values, open: None }, &mut out)
+            .map_err(|e| e.to_string())?;
+        Ok(String::from_utf8(out.to_vec()).unwrap())
+    }
+
+    #[test]
+    fn arguments_are_data() {
+        for (template, values, expected) in [
+            ("/v/{id}", r#"["a/b?c#d"]"#, "/v/a%2Fb%3Fc%23d"),
+            ("/v/{a}/{b}", r#"["%25", "é"]"#, "/v/%2525/%C3%A9"),
+            ("/v{?id*}", "[[1, 2]]", "/v?id=1&id=2"),
+            ("/v{?id}", r#"[[1, "a,b"]]"#, "/v?id=1,a%2Cb"),
+            ("/v{?q,limit}", "[null, 5]", "/v?limit=5"),
+            ("/v{?q,limit}", "[[], null]", "/v"),
+            ("/v{?q}", r#"[""]"#, "/v?q="),
+            ("/v?a={a}&fixed=1{&b}", r#"[null, "x&y=z"]"#, "/v?fixed=1&b=x%26y%3Dz"),
+            ("/v{/a,b}{.c}{;d}", r#"[1, true, "json", 1.50]"#, "/v/1/true.json;d=1.50"),
+            ("/é x/{a:2}", r#"["ééé"]"#, "/%C3%A9%20x/%C3%A9%C3%A9"),
+        ] {
+            assert_eq!(expand(template, values).as_deref(), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn what_could_change_the_url_is_refused() {
+        for values in ["[null]", r#"[""]"#, r#"["."]"#, r#"[".."]"#, "[[]]", r#"[[".."]]"#] {
+            assert!(expand("/v/{id}", values).unwrap_err().contains("`id` is part of the path"), "{values}");
+        }
+        assert!(expand("/v/{id:2}", r#"["..x"]"#).is_err());
+        assert!(expand("/v{?all*}", r#"[{"admin": 1}]"#).unwrap_err().contains("not `map`"));
+        assert!(expand("/{id}", &format!("[\"{}\"]", "x".repeat(70_000))).unwrap_err().contains("longer than"));
+        for template in ["/{+x}", "{+x}", "/{#x}", "{/x*}", "/{x", "/x}", "/{}", "/{a b}", "v", "/v#top"] {
+            assert!(expand(template, "[1]").is_err(), "{template}");
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What backend calls record: counters for each configured call, and a trace for each request.
+//!
+//! Nothing here holds an argument, a credential or a body.
+
+mod context;
+mod histogram;
+mod outcome;
+mod spans;
+mod stats;
+
+pub use context::TraceContext;
+pub use histogram::{Histogram, LATENCY_BOUNDS};
+pub use outcome::Outcome;
+pub(crate) use spans::SpanIndex;
+pub use spans::{Label, MAX_SPANS, Span, Trace};
+pub(crate) use stats::Counters;
+pub use stats::{CallStats, Totals};

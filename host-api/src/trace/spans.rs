@@ -1,0 +1,119 @@
+//! One request's calls over time.
+
+use std::{
+    cell::{Cell, RefCell},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::Outcome;
+use crate::Site;
+
+/// A request keeps its first spans, and only counts the rest.
+pub const MAX_SPANS: usize = 256;
+/// How far back a span is looked for that a call can be folded into.
+const FOLD_REACH: usize = 8;
+
+/// Which call, from which line.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Label {
+    pub service: Arc<str>,
+    pub call: Arc<str>,
+    pub site: Site,
+}
+
+/// One call, or several from one line that fared alike: cache hits, or the members of a batch.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub label: Arc<Label>,
+    /// The parent id in the `traceparent` that the backend got, or 0 if nothing was to be sent.
+    pub id: u64,
+    pub start: Instant,
+    /// For a stream, until its headers.
+    pub duration: Duration,
+    /// An [ending](Outcome::is_ending), `Cached` or `Merged`; `None` while it is under way.
+    pub outcome: Option<Outcome>,
+    /// `Fallback` or `Stale`, if that is what the script got in place of the failure.
+    pub rescue: Option<Outcome>,
+    pub status: Option<u16>,
+    /// How many of the script's calls it stands for.
+    pub count: u32,
+    /// How many ids went out together, or 0 if it is no batch.
+    pub batch_size: u32,
+    pub retries: u8,
+}
+
+#[derive(Default)]
+pub struct Trace {
+    spans: RefCell<Vec<Span>>,
+    left_out: Cell<u32>,
+    is_taken: Cell<bool>,
+}
+
+/// Where a span is in its trace, unless it was left out.
+#[derive(Clone, Copy)]
+pub(crate) struct SpanIndex(u32);
+
+impl SpanIndex {
+    pub const NONE: Self = Self(u32::MAX);
+}
+
+impl Trace {
+    /// The spans in order of their start. Nothing is recorded afterwards.
+    pub fn take(&self) -> Vec<Span> {
+        self.is_taken.set(true);
+        self.spans.take()
+    }
+
+    /// A copy of the spans so far.
+    pub fn spans(&self) -> Vec<Span> {
+        self.spans.borrow().clone()
+    }
+
+    /// How many spans did not fit.
+    pub fn left_out(&self) -> u32 {
+        self.left_out.get()
+    }
+
+    pub(crate) fn begin(&self, label: &Arc<Label>, start: Instant, outcome: Option<Outcome>) -> SpanIndex {
+        let mut spans = self.spans.borrow_mut();
+        if spans.len() == MAX_SPANS || self.is_taken.get() {
+            self.left_out.update(|count| count.saturating_add(1));
+            return SpanIndex::NONE;
+        }
+        spans.push(Span {
+            label: label.clone(),
+            id: 0,
+            start,
+            duration: Duration::ZERO,
+            outcome,
+            rescue: None,
+            status: None,
+            count: 1,
+            batch_size: 0,
+            retries: 0,
+        });
+        SpanIndex(spans.len() as u32 - 1)
+    }
+
+    /// Adds to the span of a like call made at the same moment, if there is one.
+    #[inline]
+    pub(crate) fn fold(&self, label: &Arc<Label>, start: Instant, outcome: Outcome) -> SpanIndex {
+        for (index, span) in self.spans.borrow_mut().iter_mut().enumerate().rev().take(FOLD_REACH) {
+            if Arc::ptr_eq(&span.label, label) && span.outcome == Some(outcome) && span.start == start {
+                span.count += 1;
+                return SpanIndex(index as u32);
+            }
+        }
+        self.begin(label, start, Some(outcome))
+    }
+
+    #[inline]
+    pub(crate) fn update(&self, index: SpanIndex, change: impl FnOnce(&mut Span)) {
+        if let Some(span) = self.spans.borrow_mut().get_mut(index.0 as usize) {
+            change(span);
+        }
+    }
+}
