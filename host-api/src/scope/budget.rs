@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    Scope, Tenant,
+    CURRENT, Scope, Tenant,
     stack::{self, Suspension},
 };
 use crate::{Error, ErrorKind, Result, value::MAX_DEPTH};
@@ -35,10 +35,14 @@ pub(super) struct Meter {
     stack_floor: Cell<usize>,
 }
 
+impl Meter {
+    const fn unlimited() -> Self {
+        Self { fuel: Cell::new(FUEL), held: Cell::new(0), ceiling: Cell::new(isize::MAX), stack_floor: Cell::new(0) }
+    }
+}
+
 thread_local! {
-    static METER: Meter = const {
-        Meter { fuel: Cell::new(FUEL), held: Cell::new(0), ceiling: Cell::new(isize::MAX), stack_floor: Cell::new(0) }
-    };
+    static METER: Meter = const { Meter::unlimited() };
     /// This thread's processor time, when it was last read.
     static THREAD_TIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
@@ -73,6 +77,12 @@ pub fn reserve(bytes: usize) -> Result<()> {
     if fits { spend(bytes / BYTES_PER_TICK) } else { review(bytes) }
 }
 
+/// Fails if this many bytes would not fit even in an empty request: for work on data that is shared.
+pub(crate) fn fits_alone(bytes: usize) -> Result<()> {
+    let held = METER.with(|meter| meter.held.get()).max(0).unsigned_abs();
+    reserve(bytes.saturating_sub(held))
+}
+
 /// Charges the running request for bytes that another task allocated, and that it will free.
 #[inline]
 pub fn adopt(bytes: usize) {
@@ -83,6 +93,19 @@ pub fn adopt(bytes: usize) {
 #[inline]
 pub fn hand_over(bytes: usize) {
     METER.with(|meter| meter.held.set(meter.held.get().wrapping_sub_unsigned(bytes)));
+}
+
+/// Does work for the worker itself, such as compiling: no request pays for it, or is suspended in it.
+pub(crate) fn on_the_house<T>(work: impl FnOnce() -> T) -> T {
+    let (scope, began) = (CURRENT.take(), Instant::now());
+    let meter = swap_meter(Meter::unlimited());
+    let output = work();
+    swap_meter(meter);
+    if let Some(scope) = &scope {
+        scope.account.running_since.update(|since| since.map(|since| since + began.elapsed()));
+    }
+    CURRENT.set(scope);
+    output
 }
 
 /// Ends the running request at its next tick, because a value or pipeline is nested too deeply.

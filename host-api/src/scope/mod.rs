@@ -7,6 +7,7 @@
 mod allocator;
 pub mod budget;
 mod driver;
+pub(crate) mod dry_run;
 mod errand;
 mod lane;
 pub mod log;

@@ -2,6 +2,7 @@
 //! both Rhai and lowered code.
 
 mod args;
+mod collections;
 mod operators;
 mod responses;
 mod standard;
@@ -16,7 +17,7 @@ use crate::{Result, Value};
 pub type Body = fn(Args<'_>) -> Result<Value>;
 
 /// The most arguments that a `...rest` parameter allows in all.
-const MOST_ARGUMENTS: usize = 9;
+pub(super) const MOST_ARGUMENTS: usize = 9;
 
 pub struct HostFn {
     /// With its namespace, as in `log::info`.
@@ -51,6 +52,7 @@ pub struct Library {
 
 pub static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let mut library = Library::default();
+    collections::define(&mut library);
     operators::define(&mut library);
     responses::define(&mut library);
     standard::define(&mut library);
@@ -94,6 +96,13 @@ impl HostFn {
     /// The type that it is a method of.
     pub fn receiver(&self) -> Option<&'static str> {
         self.params.first().filter(|param| param.name == "this").map(|param| param.type_name)
+    }
+
+    /// How a call of it is written, as in `observable.take(n)`.
+    pub fn usage(&self) -> String {
+        let params: Vec<_> = self.params.iter().map(|param| param.name).filter(|name| *name != "this").collect();
+        let receiver = self.receiver().map(|receiver| format!("{receiver}.")).unwrap_or_default();
+        format!("{receiver}{}({})", self.name, params.join(", "))
     }
 
     #[inline]

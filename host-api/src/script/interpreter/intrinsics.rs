@@ -1,0 +1,144 @@
+//! Functions that only emitted code calls. Their names cannot be written in a script.
+//!
+//! Most take `()` first, because Rhai would lend a variable in that place and not hand it over.
+
+use std::rc::Rc;
+
+use rhai::{Dynamic, NativeCallContext};
+use smallvec::SmallVec;
+
+use super::{
+    RhaiResult,
+    convert::Edge,
+    dispatch,
+    engine::{ANY, Natives},
+    errors::{self, OrThrow, mistake},
+    guards,
+    handle::{self, Elements, Handle},
+};
+use crate::{
+    Result, Site, Value,
+    scope::budget,
+    script::{
+        function::{self, Closure},
+        library::HostFn,
+        tree::{ConstantId, FunctionId},
+    },
+    service::CallSite,
+    value::Kind,
+};
+
+/// `(Target, [arguments])`: a call out of this file's Rhai code.
+pub const INVOKE: &str = "$invoke";
+/// `(variable)`: its value for a closure. A collection becomes a handle, once.
+pub const CAPTURE: &str = "$capture";
+/// `(variable, Site)`: see [`errors::caught`].
+pub const CAUGHT: &str = "$caught";
+/// `((), value)`: the value, which is about to go inside an array or map.
+pub const NEST: &str = "$nest";
+/// `((), value)`: the right side of `+=`, where Rhai must know an array to append it.
+pub const ADDEND: &str = "$addend";
+/// `((), value)`: the value with no handles in it, for `switch` to hash.
+pub const PLAIN: &str = "$plain";
+/// `((), value)`: what a `for` loop goes through.
+pub const ITERABLE: &str = "$iterable";
+/// `((), value)`: the value as part of a string.
+pub const TEXT: &str = "$text";
+/// `((), index)`: the index, marked as assigned to.
+pub const ASSIGNED: &str = "$assigned";
+/// `((), value)`: the value of a local `const`, as a handle, since Rhai copies constants at each use.
+pub const FREEZE: &str = "$freeze";
+
+#[derive(Clone)]
+pub enum Target {
+    Script(FunctionId),
+    Service(Rc<CallSite>),
+    Host(&'static HostFn),
+    /// With no arguments: a function of another file, as a value.
+    FunctionValue(FunctionId),
+    /// With no arguments.
+    Constant(ConstantId),
+}
+
+pub fn register(natives: &mut Natives) {
+    natives.add(INVOKE, &[ANY, ANY], invoke);
+    natives.add(CAPTURE, &[ANY], |context, args| {
+        if args[0].is_array() || args[0].is_map() {
+            *args[0] = freeze(context, args[0])?;
+        }
+        if args[0].is_fnptr() { freeze(context, args[0]) } else { Ok(args[0].clone()) }
+    });
+    natives.add(CAUGHT, &[ANY, ANY], |context, args| {
+        let site = args[1].take().cast::<Site>();
+        errors::caught(args[0], &Edge::of(context), site).map(Dynamic::from)
+    });
+    let mut add = |name, function: fn(&NativeCallContext, Dynamic) -> RhaiResult| {
+        natives.add(name, &[ANY, ANY], move |context, args| function(context, args[1].take()));
+    };
+    add(NEST, |_, value| guards::check_depth(&value).or_throw().map(|()| value));
+    add(ADDEND, |context, value| match Handle::value_of(&value) {
+        Some(array) if array.kind() == Kind::Array => Edge::of(context).open(&array).or_throw(),
+        _ => guards::check_depth(&value).or_throw().map(|()| value),
+    });
+    add(PLAIN, |context, mut value| {
+        open_all(&Edge::of(context), &mut value).or_throw()?;
+        budget::fits_alone(guards::size(&value, true, 0).or_throw()?).or_throw().map(|()| value)
+    });
+    add(ITERABLE, |context, value| match Handle::value_of(&value) {
+        Some(array) if array.kind() == Kind::Array => Ok(Dynamic::from(Elements(array, Edge::of(context)))),
+        Some(other) => mistake(match other.kind() {
+            Kind::Observable => "`for` cannot wait for an observable: use `map` or `flat_map`".into(),
+            _ => format!("`for` cannot go through a value of type `{}`; for a map, use `.keys()`", other.type_name()),
+        }),
+        _ if let Ok(text) = value.as_immutable_string_ref() => {
+            budget::reserve(text.len() * size_of::<char>()).or_throw().map(|()| text.clone().into())
+        }
+        _ => Ok(value),
+    });
+    add(TEXT, |context, mut value| match value.as_int() {
+        Ok(int) => Ok(itoa::Buffer::new().format(int).into()),
+        _ if value.is_string() => Ok(value),
+        _ => handle::text(context, &mut value),
+    });
+    add(ASSIGNED, |_, mut index| {
+        index.set_tag(handle::ASSIGNED);
+        Ok(index)
+    });
+    add(FREEZE, |context, value| if value.is_array() || value.is_map() { freeze(context, &value) } else { Ok(value) });
+}
+
+fn freeze(context: &NativeCallContext, value: &Dynamic) -> RhaiResult {
+    let edge = Edge::of(context);
+    Ok(edge.to_dynamic(&edge.to_value(value).or_throw()?))
+}
+
+fn open_all(edge: &Edge, value: &mut Dynamic) -> Result<()> {
+    budget::tick()?;
+    if let Some(container) = Handle::container_of(value) {
+        *value = edge.open(&container)?;
+    }
+    if let Ok(mut items) = value.as_array_mut() {
+        return items.iter_mut().try_for_each(|item| open_all(edge, item));
+    }
+    value.as_map_mut().map_or(Ok(()), |mut map| map.values_mut().try_for_each(|item| open_all(edge, item)))
+}
+
+/// A trampoline passes the handle of a function in place of a [`Target`].
+fn invoke(context: &NativeCallContext, args: &mut [&mut Dynamic]) -> RhaiResult {
+    let edge = Edge::of(context);
+    let values: SmallVec<[Value; 4]> = edge.to_values(args[1].as_array_ref()?.iter()).or_throw()?;
+    let target = args[0].read_lock::<Target>().map(|target| target.clone());
+    let result = match (target, Handle::value_of(args[0])) {
+        (Some(Target::Script(id)), _) => function::call(&edge.unit(), id, &[], &values),
+        (Some(Target::Service(site)), _) => function::describe_call(&site, &values),
+        (Some(Target::Host(function)), _) => return dispatch::run_host(&edge, function, &values),
+        (Some(Target::FunctionValue(id)), _) => Ok(Closure::of(edge.unit(), id, SmallVec::new()).into()),
+        (Some(Target::Constant(id)), _) => match edge.unit().tree.constants[id].get() {
+            Some(constant) => Ok(constant.to_value()),
+            None => return mistake("it uses a constant that comes later".into()),
+        },
+        (None, Some(Value::Func(func))) => func.call(&values),
+        (None, _) => return mistake("this is not a function".into()),
+    };
+    Ok(edge.to_dynamic(&result.or_throw()?))
+}

@@ -1,0 +1,119 @@
+//! Runs functions on Rhai.
+//!
+//! Values become `Dynamic` only at this edge, and arrays and maps cross it as handles that are
+//! opened, one level at a time, when Rhai changes them or has no other way to read them.
+
+mod convert;
+mod dispatch;
+mod emit;
+mod engine;
+mod errors;
+mod guards;
+mod handle;
+mod intrinsics;
+
+use std::{cell::RefCell, rc::Rc};
+
+use convert::Edge;
+pub use dispatch::entry_name;
+#[cfg(test)]
+pub use guards::CALLERS;
+use rhai::{AST, Caches, Dynamic, EvalAltResult, EvalContext, GlobalRuntimeState, Module, ParseError};
+use smallvec::SmallVec;
+
+use super::{
+    names::GETTERS,
+    tree::{FunctionId, Tree},
+    unit::Unit,
+};
+use crate::{Result, Site, Value};
+
+type RhaiResult<T = Dynamic> = Result<T, Box<EvalAltResult>>;
+
+/// Rhai reaches a function from outside its file through one of the same arity, so there is a bound.
+pub const MOST_PARAMS: usize = 32;
+
+pub fn parse(text: &str) -> Result<AST, ParseError> {
+    engine::get().compile(text)
+}
+
+/// One file's functions in Rhai's form.
+#[derive(Default)]
+pub struct File {
+    module: Option<Rc<Module>>,
+    /// Kept between calls for what they have cached. A suspended call holds its own.
+    idle: RefCell<Vec<Box<Session>>>,
+}
+
+struct Session {
+    global: GlobalRuntimeState,
+    caches: Caches,
+    edge: Rc<Edge>,
+}
+
+const IDLE_SESSIONS: usize = 4;
+
+impl File {
+    pub fn new(tree: &Tree, file: usize) -> Self {
+        Self { module: Some(Rc::new(emit::module(tree, file))), idle: RefCell::default() }
+    }
+
+    fn call<'a>(
+        &self,
+        unit: &Rc<Unit>,
+        name: &str,
+        args: impl Iterator<Item = &'a Value>,
+        site: Option<&Site>,
+    ) -> Result<Value> {
+        let engine = engine::get();
+        let idle = self.idle.borrow_mut().pop();
+        let mut session = idle.unwrap_or_else(|| {
+            let (mut global, edge) = (engine.new_global_runtime_state(), Rc::new(Edge::default()));
+            global.lib.extend(self.module.clone());
+            global.tag = Dynamic::from(edge.clone());
+            Box::new(Session { global, caches: Caches::new(), edge })
+        });
+        let Session { global, caches, edge } = &mut *session;
+        edge.begin(unit);
+        let mut args: SmallVec<[Dynamic; 4]> = args.map(|arg| edge.to_dynamic(arg)).collect();
+        let mut args: SmallVec<[&mut Dynamic; 4]> = args.iter_mut().collect();
+        let result = EvalContext::new(&engine, global, caches, &mut rhai::Scope::new(), None)
+            .call_fn_raw(name, false, false, &mut args);
+        let result = match result {
+            Ok(value) => edge.to_value(&value),
+            Err(error) => Err(errors::to_error(*error, edge, site)),
+        };
+        edge.end();
+        let mut idle = self.idle.borrow_mut();
+        if idle.len() < IDLE_SESSIONS {
+            idle.push(session);
+        }
+        result
+    }
+}
+
+pub fn call(unit: &Rc<Unit>, id: FunctionId, captures: &[Value], args: &[Value]) -> Result<Value> {
+    let function = &unit.tree.functions[id];
+    unit.interpreted(function.file).call(
+        unit,
+        &emit::function_name(id),
+        captures.iter().chain(args),
+        Some(&function.site),
+    )
+}
+
+thread_local! {
+    /// It has no script functions, so nothing that it calls can have an effect behind our back.
+    static NO_FILE: Rc<File> = Rc::default();
+}
+
+/// Calls one of Rhai's own functions or operators for lowered code. `None` if that fails.
+pub fn builtin(unit: &Rc<Unit>, name: &str, args: &[Value]) -> Option<Value> {
+    NO_FILE.with(Rc::clone).call(unit, name, args.iter(), None).ok()
+}
+
+/// As [`builtin`], for a property such as `text.len`.
+#[cold]
+pub fn getter(unit: &Rc<Unit>, name: &str, value: &Value) -> Option<Value> {
+    GETTERS.contains(&name).then(|| builtin(unit, &format!("get${name}"), std::slice::from_ref(value)))?
+}

@@ -1,0 +1,47 @@
+//! Works out the top-level constants, once for all workers.
+
+use std::sync::Arc;
+
+use super::{resolve::Initializer, source::Problems};
+use crate::{
+    Result, Value,
+    config::Limits,
+    scope::{Origin, Scope, budget},
+    script::{
+        function,
+        tree::{Constant, Tree},
+        unit::Unit,
+    },
+    value::Range,
+};
+
+/// All of an app's constants together may spend what one request may.
+pub fn evaluate(app: &str, tree: &Arc<Tree>, initializers: &[Initializer], limits: Limits, problems: &mut Problems) {
+    let unit = Unit::new(tree.clone(), true);
+    let scope = Scope::new(Origin::local(app, limits));
+    for initializer in initializers {
+        let (unit, id) = (unit.clone(), initializer.function);
+        match scope.run_now(move || plain_data(&function::call(&unit, id, &[], &[])?)) {
+            Ok(constant) => _ = tree.constants[initializer.constant].set(constant),
+            Err(error) => {
+                let message = format!("the constant `{}` has no value: {}", initializer.name, error.message);
+                let help = "a constant is plain data, made from the constants above it; use a `fn` for more";
+                // Later constants would only repeat the error.
+                return problems.error(tree.functions[id].file, initializer.at, message, help.to_owned());
+            }
+        }
+    }
+}
+
+fn plain_data(value: &Value) -> Result<Constant> {
+    Ok(match value {
+        Value::Float(float) => Constant::Float(*float),
+        Value::Char(char) => Constant::Char(*char),
+        Value::Str(text) => {
+            budget::reserve(text.len())?;
+            Constant::Str(Arc::from(&**text))
+        }
+        _ if let Some(range) = value.as_opaque::<Range>() => Constant::Range(*range),
+        _ => Constant::Json(value.to_document()?),
+    })
+}

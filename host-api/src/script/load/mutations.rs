@@ -1,0 +1,97 @@
+//! Refuses changes that would be lost: to a closure's captures, and to constants.
+
+use super::source::Problems;
+use crate::script::{
+    names::Use,
+    tree::{Access, Callee, Constant, Expr, Kind, Position, Slot, Tree},
+};
+
+pub fn check(tree: &Tree, problems: &mut Problems) {
+    let changers = methods_that_change_this(tree);
+    for function in &tree.functions {
+        for expr in function.body.descendants() {
+            match changed_by(expr, tree, &changers).map(|(root, at)| (&root.kind, at)) {
+                Some((Kind::Variable(variable), at)) if matches!(variable.slot, Slot::Capture(_)) => {
+                    let message = format!("a closure cannot change `{}`: it captured a copy", variable.name);
+                    let help =
+                        "to carry a value from item to item use `scan` or `reduce`; to change the copy, `let` it first";
+                    problems.error(function.file, at, message, help.to_owned());
+                }
+                Some((Kind::Constant(_, name), at)) => {
+                    let help = format!("change a copy: `let copy = {name};`");
+                    problems.error(function.file, at, format!("the constant `{name}` cannot be changed"), help);
+                }
+                _ => {}
+            }
+            for (name, at) in missing_results(expr) {
+                let help = format!("call it as a statement: `let x = …; x.{name}(…); x`");
+                problems.warning(function.file, at, format!("`{name}` changes its receiver, and returns `()`"), help);
+            }
+        }
+    }
+}
+
+/// For each function, whether calling it as a method can change the receiver.
+fn methods_that_change_this(tree: &Tree) -> Vec<bool> {
+    let mut changers = vec![false; tree.functions.len()];
+    loop {
+        let changes_this =
+            |expr| changed_by(expr, tree, &changers).is_some_and(|(root, _)| matches!(root.kind, Kind::This));
+        let found: Vec<_> = (tree.functions.iter().enumerate())
+            .filter(|(id, function)| {
+                function.uses_this && !changers[*id] && function.body.descendants().any(changes_this)
+            })
+            .collect();
+        if found.is_empty() || crate::scope::budget::spend(tree.functions.len()).is_err() {
+            return changers;
+        }
+        found.into_iter().for_each(|(id, _)| changers[id] = true);
+    }
+}
+
+/// The variable, constant or other root that an expression changes in place.
+fn changed_by<'a>(expr: &'a Expr, tree: &Tree, changers: &[bool]) -> Option<(&'a Expr, Position)> {
+    let changes = |callee: &Callee, args: &[Expr]| match (callee, args.first().map(|arg| &arg.kind)) {
+        (Callee::Named(named), argument) => match (named.builtin, argument) {
+            (Some(Use::MayChange), Some(Kind::Function(id, _))) => changers[*id] && tree.functions[*id].uses_this,
+            (Some(Use::MayChange), Some(Kind::Literal(Constant::Int(_)))) | (Some(Use::Changes), _) => true,
+            _ => false,
+        },
+        _ => false,
+    };
+    match &expr.kind {
+        Kind::Assign { target, .. } => Some(match &target.kind {
+            Kind::Chain(root, _) => (root, root.at),
+            _ => (target, target.at),
+        }),
+        Kind::Call(callee, args) => {
+            args.split_first().filter(|(_, rest)| changes(callee, rest)).map(|(first, _)| (first, first.at))
+        }
+        // After the first method, a chain works on that method's result.
+        Kind::Chain(root, _) => match expr.calls().first()? {
+            (Callee::Script(id), _, at) => changers[*id].then_some((root, *at)),
+            (callee, args, at) => changes(callee, args).then_some((root, *at)),
+        },
+        _ => None,
+    }
+}
+
+/// Calls such as `name.trim()` whose result an expression uses, though there is none.
+fn missing_results(expr: &Expr) -> Vec<(&'static str, Position)> {
+    let in_place = |access: &Access| match access {
+        Access::Method(Callee::Named(named), _) if named.builtin == Some(Use::Changes) && !named.has_methods() => {
+            Some(named.name).filter(|name| !["pop", "shift", "remove", "drain", "retain", "take"].contains(name))
+        }
+        _ => None,
+    };
+    let uses_children = matches!(
+        expr.kind,
+        Kind::Let { .. } | Kind::Assign { .. } | Kind::Array(_) | Kind::Map(_) | Kind::Call(..) | Kind::Chain(..)
+    );
+    let last_steps = expr.children().into_iter().filter(|_| uses_children).filter_map(|child| match &child.kind {
+        Kind::Chain(_, steps) => steps.last(),
+        _ => None,
+    });
+    let inner_steps = if let Kind::Chain(_, steps) = &expr.kind { &steps[..steps.len() - 1] } else { &[] };
+    last_steps.chain(inner_steps).filter_map(|step| Some((in_place(&step.access)?, step.at))).collect()
+}

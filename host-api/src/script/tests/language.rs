@@ -1,0 +1,94 @@
+//! What Weft adds to Rhai, or changes in it.
+
+use super::*;
+
+fn ok(body: &str) -> String {
+    run(body, "null").unwrap()
+}
+
+#[test]
+fn closures_capture_by_value() {
+    assert_eq!(ok("let v = #{ id: 7, items: [1, 2] }; v.items.map(|x| v.id + x)"), "[8,9]");
+    assert_eq!(ok("let all = []; for i in 0..3 { all.push(|| i); } all.map(|f| f.call())"), "[0,1,2]");
+    assert_eq!(ok("let a = [1]; let f = || a; a.push(2); [f.call(), a]"), "[[1],[1,2]]");
+    assert_eq!(ok("let a = [1]; let f = || { let b = a; b.push(2); b }; [f.call(), f.call()]"), "[[1,2],[1,2]]");
+    assert_eq!(ok("let o = #{ n: 1, up: |by| this.n + by }; [5].map(|x| o.up(x))"), "[6]");
+}
+
+#[test]
+fn names_never_collide() {
+    let source = "fn row(x) { x } fn get(m) { m.get(\"a\") } const K = 5; fn add(x) { x + K }
+        fn main(d) { [[#{ t: 1 }].map(|row| [2].map(|y| row.t + y)), get(#{ a: 1 }), [1].map(add), global::K] }";
+    assert_eq!(run_files(&[(MAIN, source)], "0").unwrap(), "[[[3]],1,[6],5]");
+}
+
+#[test]
+fn modules_share_functions_constants_and_closures() {
+    let files = [
+        (MAIN, "import \"./_near\" as near; import \"_lib/far\" as far; const BOTH = [near::N, far::SIZES.big];
+            fn main(d) { let caught; try { far::fail(); } catch (e) { caught = e; } [BOTH, near::twice(|x| x + d), [1].map(far::g), caught] }"),
+        ("app/_near.rhai", "const N = 10; fn twice(f) { let n = N; for i in 0..2 { n = f.call(n); } n }"),
+        ("_lib/far.rhai", "fn g(x) { x * 3 } const SIZES = #{ big: g(2) }; fn fail() { throw #{ code: 4 }; }"),
+    ];
+    assert_eq!(run_files(&files, "1").unwrap(), r#"[[10,6],12,[3],{"code":4}]"#);
+}
+
+#[test]
+fn errors_name_the_innermost_file_and_line() {
+    let files = [
+        (MAIN, "import \"./_m\" as m;\nfn main(d) {\n[d].map(|x| m::f(x))\n}"),
+        ("app/_m.rhai", "fn f(x) {\n1;\nx.a.b\n}"),
+    ];
+    let expected = "app/_m.rhai:3: cannot read `.b` of a value of type `()`; write `?.` if it may be missing";
+    assert_eq!(run_files(&files, "{}").unwrap_err(), expected);
+}
+
+#[test]
+fn catch_does_not_stop_abort() {
+    assert_eq!(run("try { [1].map(|x| abort(403, \"no\")); } catch { } 1", "0").unwrap_err(), "app/index.rhai:1: no");
+    assert_eq!(
+        run("try { [2, 1].sort(|a, b| abort(403, \"no\")); } catch { } 1", "0").unwrap_err(),
+        "app/index.rhai:1: no"
+    );
+}
+
+#[test]
+fn arrays_have_methods_that_change_nothing() {
+    let rows = r#"[{"k":"b","n":2},{"k":"a","n":2.5},{"k":"b","n":-1}]"#;
+    let check = |body, expected| assert_eq!(run(body, rows).unwrap(), expected, "{body}");
+    check("[d.take(1), d.skip(2), d.take(9).len(), d.skip(9)]", r#"[[{"k":"b","n":2}],[{"k":"b","n":-1}],3,[]]"#);
+    check("d.flat_map(|r| [r.k, r.n])", r#"["b",2,"a",2.5,"b",-1]"#);
+    check(
+        "[d.sorted_by(|r| r.n), d.sorted_by(|r| r.k), d.sorted_by(|r| [r.k, r.n])].map(|s| s.map(|r| r.n))",
+        "[[-1,2,2.5],[2.5,2,-1],[2.5,-1,2]]",
+    );
+    check("d.group_by(|r| r.k).b.len()", "2");
+    check("[d.to_map(|r| r.k).b, d.to_map(|r| r.n, |r| r.k)]", r#"[{"k":"b","n":-1},{"-1":"b","2":"b","2.5":"a"}]"#);
+    check("d.map(|r| r.n).join(\", \")", r#""2, 2.5, -1""#);
+    assert!(run("d.take(-1)", rows).unwrap_err().contains("`take`: `n` must be an integer of 0 or more, not -1"));
+}
+
+#[test]
+fn what_is_not_data_never_becomes_text() {
+    for body in ["`${just(1)}`", "\"a\" + just(1)", "just(1).to_string()"] {
+        assert!(run(body, "0").unwrap_err().contains("`observable` cannot be part of a string"), "{body}");
+    }
+}
+
+#[test]
+fn a_file_saved_on_windows_gives_the_same_strings() {
+    let source = "\u{feff}fn main(d) {\r\n`a\r\nb`\r\n}\r\n";
+    assert_eq!(run_files(&[(MAIN, source)], "0").unwrap(), r#""a\nb""#);
+}
+
+#[test]
+fn functions_tell_their_docs_and_what_they_read() {
+    let source = "/// Two\n/// lines.\nfn GET(req)\n{ [1].map(|x| req.query.a) + id(req) }\nfn id(r) { r.params }\nfn POST(req) { [req] }";
+    let program = load(&[(MAIN, source)], true);
+    let [get, _, post] = program.functions(MAIN) else { panic!("three functions") };
+    assert_eq!(
+        (get.line, &*get.doc, get.reads.clone()),
+        (3, "Two\nlines.", Some(vec!["params".into(), "query".into()]))
+    );
+    assert_eq!(post.reads, None);
+}
