@@ -191,3 +191,6 @@ impl Drop for Scope {
         self.account.report_held(&self.origin.tenant, 0);
     }
 }
+
+#[cfg(test)]
+mod tests;

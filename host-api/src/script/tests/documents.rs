@@ -89,7 +89,8 @@ fn assert_like_stock(bodies: impl IntoIterator<Item = String>) {
 #[test]
 fn every_allowed_function() {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut builtins: Vec<_> = names::all().filter(|named| named.builtin.is_some() && named.arity > 0).collect();
+    let mut builtins: Vec<_> =
+        names::all().filter(|named| named.builtin.is_some() && named.arity > 0 && named.name != "take").collect();
     builtins.sort_by_key(|named| (named.name, named.arity));
     let mut bodies = Vec::new();
     for named in builtins {

@@ -228,3 +228,6 @@ impl fmt::Debug for Json {
         f.write_str(self.text())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -45,9 +45,11 @@ impl Body<'_, '_> {
     /// A script's function never hides a method: `x.f(a)` is one of its own only if no other exists.
     pub fn method(&mut self, name: &str, arguments: usize, at: Position) -> Callee {
         let own = self.module().functions.get(name).into_iter().flatten();
+        // Rhai's `take(variable)` is a function alone here, or `.take()` would pass for the operator.
+        let library = self.library_function(name, arguments + 1).filter(|_| (name, arguments) != ("take", 0));
         if name == "call" {
             Callee::Pointer
-        } else if let Some(overloads) = self.library_function(name, arguments + 1) {
+        } else if let Some(overloads) = library {
             Callee::Named(overloads)
         } else if let Some(own) = own.into_iter().find(|own| own.definition.params.len() == arguments) {
             self.script_methods.push((own.id, at));
@@ -238,7 +240,7 @@ impl Body<'_, '_> {
             signatures.dedup();
             let takes = library.iter().filter_map(|overloads| overloads.arity.checked_sub(usize::from(is_method)));
             return (
-                arity_message(name, takes.collect(), given),
+                arity_message(name, takes.filter(|takes| *takes != given).collect(), given),
                 (!signatures.is_empty()).then(|| signatures.join("\n")),
             );
         } else if !is_method && self.is_variable(name) {

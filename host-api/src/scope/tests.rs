@@ -1,0 +1,104 @@
+use std::{cell::Cell, future::pending};
+
+use super::*;
+use crate::ErrorKind;
+
+fn scope_of(tenant: &Arc<Tenant>, limits: Limits) -> Rc<Scope> {
+    Scope::new(Origin { tenant: tenant.clone(), ..Origin::local("", limits) })
+}
+
+fn scope(limits: Limits) -> Rc<Scope> {
+    scope_of(&Tenant::new("app"), limits)
+}
+
+fn patient() -> Limits {
+    Limits { cpu: Duration::from_secs(60), ..Limits::default() }
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_verdict_sticks_even_if_it_is_swallowed() {
+    let work = async {
+        while budget::tick().is_ok() {}
+        assert!(budget::tick().is_err());
+        Ok("fine")
+    };
+    let error = scope(Limits { cpu: Duration::from_millis(5), ..Limits::default() }).run(work).await.unwrap_err();
+    assert_eq!((error.kind, &*error.message), (ErrorKind::Limit, "the script ran for more than 5ms (limits.cpu)"));
+}
+
+#[tokio::test(flavor = "local")]
+async fn memory_counts_what_is_held_and_not_what_was_freed() {
+    let limits = Limits { memory: 1 << 20, ..patient() };
+    let allocate = |keep: bool| async move {
+        let mut kept = Vec::new();
+        for _ in 0..100 {
+            kept.extend(Some(vec![1u8; 100_000]).filter(|_| keep));
+            budget::tick()?;
+        }
+        Ok(kept.len())
+    };
+    assert_eq!(scope(limits).run(allocate(false)).await.unwrap(), 0);
+    assert!(scope(limits).run(allocate(true)).await.unwrap_err().message.contains("limits.memory"));
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_panic_fails_one_request() {
+    let error = scope(patient()).run::<(), _>(async { panic!("on purpose") }).await.unwrap_err();
+    assert_eq!(error.message, "the host panicked");
+    assert!(Scope::try_current().is_none());
+    assert_eq!(scope(patient()).run(async { Ok(1) }).await.unwrap(), 1);
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_worker_is_shared_between_apps_and_not_between_requests() {
+    let (slices, last) = (Rc::new([Cell::new(0), Cell::new(0)]), Rc::new(Cell::new(usize::MAX)));
+    let (crowd, single) = (Tenant::new("crowd"), Tenant::new("single"));
+    let spinners = (0..=12).map(|request| {
+        let (slices, last, app) = (slices.clone(), last.clone(), usize::from(request == 12));
+        let spin = async move {
+            while slices[1].get() < 50 {
+                if last.replace(request) != request {
+                    slices[app].update(|count| count + 1);
+                }
+                budget::tick()?;
+            }
+            Ok(())
+        };
+        tokio::task::spawn_local(scope_of([&crowd, &single][app], patient()).run(spin))
+    });
+    for spinner in spinners.collect::<Vec<_>>() {
+        spinner.await.unwrap().unwrap();
+    }
+    // Sharing between requests would give the crowd 600.
+    assert!(slices[0].get() < 100, "the crowd had {} slices to the other app's 50", slices[0].get());
+}
+
+#[tokio::test(flavor = "local")]
+async fn cancelled_work_is_dropped_within_its_scope() {
+    struct Witness(Rc<Cell<Option<bool>>>);
+
+    impl Drop for Witness {
+        fn drop(&mut self) {
+            self.0.set(Some(Scope::try_current().is_some()));
+        }
+    }
+
+    let had_scope = Rc::new(Cell::new(None));
+    let witness = Witness(had_scope.clone());
+    let mut work = Box::pin(scope(patient()).run::<(), _>(async move { (pending().await, witness).0 }));
+    assert!(futures_util::poll!(&mut work).is_pending());
+    drop(work);
+    Errand::all_done().await;
+    assert_eq!(had_scope.get(), Some(true));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_stream_has_its_calls_anew_each_second() {
+    let scope = scope(Limits { calls: 2, ..Limits::default() });
+    scope.start_streaming();
+    for _ in 0..3 {
+        assert!(scope.count_call().is_ok() && scope.count_call().is_ok());
+        tokio::time::advance(Duration::from_secs(1)).await;
+    }
+    assert_eq!((0..3).map(|_| scope.count_call().is_ok()).collect::<Vec<_>>(), [true, true, false]);
+}

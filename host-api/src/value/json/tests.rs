@@ -1,0 +1,125 @@
+use fastrand::Rng;
+use serde_json::Value as Plain;
+
+use super::*;
+
+fn parse(text: &str) -> Result<Json, JsonError> {
+    Json::parse(text.to_owned().into())
+}
+
+/// Reads every part through the index.
+fn read(value: &Value) -> Plain {
+    if let Some(array) = value.as_array() {
+        array.iter().map(|item| read(&item)).collect()
+    } else if let Some(map) = value.as_map() {
+        map.entries().map(|(key, _)| (key.to_string(), read(&map.get(&key).unwrap()))).collect()
+    } else if let Some(text) = value.as_str() {
+        let mut written = Vec::new();
+        super::super::write_json_string(&mut written, &text);
+        serde_json::from_slice(&written).unwrap()
+    } else {
+        serde_json::from_str(&value.to_json_string().unwrap()).unwrap()
+    }
+}
+
+fn random_text(random: &mut Rng, depth: usize) -> String {
+    const PIECES: [&str; 9] =
+        ["a", "é", "😀", "\\\"", "\\\\", "\\n", "\\u00e9", "\\ud83d\\ude00", "sixteen bytes or more, [{:,"];
+    const SCALARS: [&str; 11] = [
+        "0",
+        "-0",
+        "12",
+        "-9223372036854775808",
+        "9223372036854775808",
+        "1.50",
+        "1e3",
+        "2E-2",
+        "true",
+        "false",
+        "null",
+    ];
+    let string = |random: &mut Rng| {
+        format!("\"{}\"", (0..random.usize(..5)).map(|_| PIECES[random.usize(..9)]).collect::<String>())
+    };
+    let space = ["", "", "", " ", "\r\n\t"][random.usize(..5)];
+    let count = if depth == 1 && random.u8(..8) == 0 { 50 } else { random.usize(..5) };
+    let text = match random.usize(..if depth == 0 { 2 } else { 4 }) {
+        0 => SCALARS[random.usize(..SCALARS.len())].into(),
+        1 => string(random),
+        2 => format!("[{}{space}]", (0..count).map(|_| random_text(random, depth - 1)).collect::<Vec<_>>().join(",")),
+        _ => {
+            let members =
+                (0..count).map(|_| format!("{space}{}{space}:{}", string(random), random_text(random, depth - 1)));
+            format!("{{{}{space}}}", members.collect::<Vec<_>>().join(","))
+        }
+    };
+    format!("{space}{text}{space}")
+}
+
+#[test]
+fn random_documents_read_as_another_parser_reads_them() {
+    let mut random = Rng::with_seed(1);
+    for _ in 0..3000 {
+        let text = random_text(&mut random, 4);
+        let json = parse(&text).unwrap_or_else(|error| panic!("{text}: {error}"));
+        assert_eq!(json.text(), text.trim());
+        assert_eq!(read(&json.into()), serde_json::from_str::<Plain>(&text).unwrap(), "{text}");
+    }
+}
+
+#[test]
+fn damaged_documents_are_judged_as_another_parser_judges_them() {
+    let mut random = Rng::with_seed(2);
+    let mut refused = 0;
+    for _ in 0..30_000 {
+        let mut bytes = random_text(&mut random, 3).into_bytes();
+        let (at, byte) = (random.usize(..bytes.len()), *random.choice(b"\"\\,:[]{}-+.e0u \n\0\xff").unwrap());
+        match random.u8(..4) {
+            0 => bytes.truncate(at),
+            1 => _ = bytes.remove(at),
+            2 => bytes.insert(at, byte),
+            _ => bytes[at] = byte,
+        }
+        // Skipping checks the grammar alone, so a lone surrogate or a huge exponent is fine.
+        let is_valid =
+            str::from_utf8(&bytes).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
+        assert_eq!(Json::parse(bytes.clone().into()).is_ok(), is_valid, "{}", String::from_utf8_lossy(&bytes));
+        refused += usize::from(!is_valid);
+    }
+    assert!((10_000..29_000).contains(&refused), "{refused}");
+}
+
+#[test]
+fn nesting_is_bounded() {
+    let nested = |depth| ["[".repeat(depth), "]".repeat(depth)].concat();
+    assert!(parse(&nested(MAX_JSON_DEPTH)).is_ok());
+    assert_eq!(
+        parse(&nested(MAX_JSON_DEPTH + 1)).unwrap_err().to_string(),
+        "invalid JSON at byte 128: it is nested deeper than 128 levels"
+    );
+}
+
+#[test]
+fn a_byte_order_mark_is_not_passed_on() {
+    assert_eq!(Value::from(parse("\u{feff}{\"a\": 1}\r\n").unwrap()).to_json_bytes().unwrap(), "{\"a\": 1}");
+}
+
+#[test]
+fn a_line_of_json_has_no_line_break() {
+    let mut line = Vec::new();
+    Value::from(parse("{\r\n\"a\": \"x\\ny\"\n}").unwrap()).write_json_line(&mut line).unwrap();
+    assert_eq!(line, br#"{"a": "x\ny"}"#);
+}
+
+#[test]
+fn a_very_long_key_is_found() {
+    let key = "k".repeat(70_000);
+    assert_eq!(parse(&format!("{{\"{key}\":1}}")).unwrap().field(&key).unwrap().text(), "1");
+}
+
+#[test]
+fn equal_content_has_equal_keys() {
+    let key = |text| Value::from(parse(text).unwrap()).content_key().unwrap();
+    assert_eq!(key(r#"{"b": [1.0, "\u0061"], "a": 2.50}"#), key(r#"{"a":2.5,"b":[1,"a"]}"#));
+    assert_ne!(key("18446744073709551616"), key("18446744073709551617"));
+}
