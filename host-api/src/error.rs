@@ -32,6 +32,13 @@ impl ErrorKind {
         self.name_and_status().0
     }
 
+    pub fn named(name: &str) -> Option<Self> {
+        use ErrorKind::*;
+        [Status, Unavailable, InvalidResponse, Timeout, Rejected, CircuitOpen, Overflow, Abort, Script, Limit]
+            .into_iter()
+            .find(|kind| kind.name() == name)
+    }
+
     fn name_and_status(self) -> (&'static str, u16) {
         match self {
             Self::Status => ("status", 502),

@@ -10,6 +10,7 @@ pub mod rx;
 pub mod scope;
 pub mod script;
 pub mod service;
+pub mod testing;
 pub mod trace;
 pub mod value;
 

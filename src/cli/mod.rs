@@ -5,6 +5,7 @@
 mod completions;
 mod init;
 mod options;
+mod test;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
+    Test(test::Args),
     Completions(completions::Args),
 }
 
@@ -36,6 +38,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Init(args) => args.run(),
+            Self::Test(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
     }

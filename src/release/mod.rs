@@ -8,6 +8,7 @@ mod options;
 use std::{fs, sync::Arc};
 
 use anyhow::{Result, anyhow};
+pub use content::{LIBRARY, is_test};
 pub use folder::{Draft, Folder};
 pub use options::{DEFAULT_STATE, FleetOptions, Options};
 

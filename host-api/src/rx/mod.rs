@@ -33,6 +33,7 @@ pub use combine::{combine_latest, concat, merge, race};
 pub use gather::all;
 pub use observable::{Observable, Signal, Source, Subscription};
 pub use sources::{defer, empty, error, from, interval, just, never, timer};
+pub(crate) use timer::Timer;
 pub use watch::using;
 pub use zip::{Inputs, zip};
 

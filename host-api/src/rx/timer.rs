@@ -10,7 +10,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 /// The runtime hears of the deadline only when there is a wait, so moving it per item costs nothing.
 #[derive(Default)]
-pub(super) struct Timer {
+pub(crate) struct Timer {
     deadline: Option<Instant>,
     sleep: Option<Pin<Box<Sleep>>>,
 }

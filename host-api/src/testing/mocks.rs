@@ -1,0 +1,89 @@
+//! What answers a test's backend calls, and remembers them.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::session::Session;
+use crate::{
+    Error, ErrorKind, Result, Value,
+    diagnostic::did_you_mean,
+    rx::{self, Observable},
+    service::{Call, Mocks},
+};
+
+/// By `service::call`.
+pub(super) type Backends = HashMap<String, Backend>;
+
+#[derive(Default)]
+pub(super) struct Backend {
+    /// Closures or plain values, each for one call. The last stays for all later calls.
+    answers: VecDeque<Value>,
+    calls: Vec<Value>,
+}
+
+fn full_name(call: &Call) -> String {
+    format!("{}::{}", call.service, call.name)
+}
+
+impl Session {
+    pub fn mock(&self, name: &str, answers: VecDeque<Value>) -> Result<()> {
+        let call = self.configured(name)?;
+        for answer in &answers {
+            if let Value::Func(func) = answer
+                && let Some(takes) = func.arity().filter(|takes| *takes != call.params.len())
+            {
+                let wanted = call.params.join(", ");
+                return Err(func.misuse(format!("a mock of `{name}` is `|{wanted}| …`, but this one takes {takes}")));
+            }
+        }
+        self.backends.borrow_mut().entry(name.into()).or_default().answers = answers;
+        Ok(())
+    }
+
+    /// The arguments of each call so far, once detached work has made its own.
+    pub fn calls(&self, name: &str) -> Result<Value> {
+        self.configured(name)?;
+        self.finish_errands()?;
+        Ok(self.backends.borrow().get(name).map(|backend| backend.calls.clone()).unwrap_or_default().into())
+    }
+
+    fn configured(&self, name: &str) -> Result<&Call> {
+        let calls = || self.config.services.calls();
+        calls().find(|call| full_name(call) == name).map(|call| &**call).ok_or_else(|| {
+            let advice = did_you_mean(name, calls().map(|call| full_name(call)));
+            let advice = advice.unwrap_or_else(|| "a name is written as `service::call`".into());
+            Error::script(format!("the config has no call `{name}`; {advice}"))
+        })
+    }
+
+    fn next_answer(&self, name: &str, args: &[Value]) -> Option<Value> {
+        let mut backends = self.backends.borrow_mut();
+        let backend = backends.get_mut(name)?;
+        backend.calls.push(args.to_vec().into());
+        if backend.answers.len() > 1 { backend.answers.pop_front() } else { backend.answers.front().cloned() }
+    }
+}
+
+impl Mocks for Session {
+    fn answer(&self, call: &Call, args: &[Value]) -> Observable {
+        let name = full_name(call);
+        let answer = match self.next_answer(&name, args) {
+            Some(Value::Func(func)) => func.call(args),
+            Some(value) => Ok(value),
+            None => {
+                let params = call.params.join(", ");
+                let message = format!("`{name}` was called, and is not mocked; add `mock(\"{name}\", |{params}| …)`");
+                Err(self.fail(Error::script(message)))
+            }
+        };
+        match answer {
+            Ok(Value::Observable(observable)) => observable,
+            Ok(value) => rx::just(value),
+            Err(error) => {
+                self.notice(&error);
+                // A mistake in a mock must not pass for a backend that failed.
+                let is_mistake = error.kind == ErrorKind::Script && !error.is_thrown;
+                rx::error(if is_mistake { self.fail(error) } else { error })
+            }
+        }
+    }
+}

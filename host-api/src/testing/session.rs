@@ -1,0 +1,136 @@
+//! The state of the test that is running.
+
+use std::{
+    cell::{Cell, RefCell},
+    future::poll_fn,
+    pin::pin,
+    rc::Rc,
+    sync::Arc,
+    task::Poll,
+    time::{Duration, Instant},
+};
+
+use super::{Apps, mocks::Backends};
+use crate::{
+    Error, Result, Value,
+    config::Config,
+    scope::{self, Errand},
+};
+
+/// With nothing else to wait for, the virtual clock jumps straight to this.
+const LONGEST_WAIT: Duration = Duration::from_secs(2 * 365 * 24 * 3600);
+/// Real time, for a wait in which the virtual clock keeps busy and gets nowhere.
+const LONGEST_RUN: Duration = Duration::from_secs(30);
+
+thread_local! {
+    static CURRENT: RefCell<Option<Rc<Session>>> = const { RefCell::new(None) };
+}
+
+pub(crate) struct Session {
+    pub(super) config: Arc<Config>,
+    pub(super) apps: Arc<Apps>,
+    pub(super) backends: RefCell<Backends>,
+    /// The first thing that went wrong. It fails the test whatever handled it.
+    failure: RefCell<Option<Error>>,
+    is_waiting: Cell<bool>,
+}
+
+impl Session {
+    pub(super) fn new(config: Arc<Config>, apps: Arc<Apps>) -> Self {
+        Self { config, apps, backends: RefCell::default(), failure: RefCell::default(), is_waiting: Cell::new(false) }
+    }
+
+    pub fn current() -> Result<Rc<Self>> {
+        CURRENT.with_borrow(Clone::clone).ok_or_else(|| Error::script("this works only while a test runs"))
+    }
+
+    pub(super) fn enter<T>(self: &Rc<Self>, run: impl FnOnce() -> T) -> T {
+        CURRENT.set(Some(self.clone()));
+        let output = run();
+        CURRENT.take();
+        output
+    }
+
+    /// Fails the test for good, and gives the error back to be raised.
+    pub fn fail(&self, error: Error) -> Error {
+        self.failure.borrow_mut().get_or_insert_with(|| error.clone());
+        error
+    }
+
+    /// An error learns its line only after it is raised, so a failure is told when it is seen again.
+    pub(super) fn notice(&self, error: &Error) {
+        let mut failure = self.failure.borrow_mut();
+        if failure.as_ref().is_some_and(|failure| failure.site.is_none() && failure.message == error.message) {
+            *failure = Some(error.clone());
+        }
+    }
+
+    /// Stops the test at its own line, if something has failed out of its sight.
+    fn check(&self) -> Result<()> {
+        self.failure.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn verdict(&self, outcome: Result<Value>) -> Result<Value> {
+        outcome.as_ref().err().inspect(|error| self.notice(error));
+        self.check().and(outcome)
+    }
+
+    /// Lets virtual time pass until `future` is done. A wait that would never end is an error.
+    pub fn wait<T>(&self, what: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
+        if self.is_waiting.replace(true) {
+            return Err(Error::script(format!("{what} belongs in the test itself, not in a mock or a pipeline")));
+        }
+        let (mut future, start) = (pin!(future), Instant::now());
+        let bounded = poll_fn(|cx| match future.as_mut().poll(cx) {
+            Poll::Pending if start.elapsed() > LONGEST_RUN => Poll::Ready(None),
+            polled => polled.map(Some),
+        });
+        let output = scope::wait(tokio::time::timeout(LONGEST_WAIT, bounded)).ok().flatten();
+        self.is_waiting.set(false);
+        self.check()?;
+        output.unwrap_or_else(|| Err(never_ends(what)))
+    }
+
+    /// Waits for detached work and for writes that were sent, unless they could be what is asking.
+    pub fn finish_errands(&self) -> Result<()> {
+        if self.is_waiting.get() {
+            return Ok(());
+        }
+        self.wait("detached work", async {
+            settle().await;
+            Errand::all_done().await;
+            Ok(())
+        })
+    }
+}
+
+pub(super) fn never_ends(what: &str) -> Error {
+    Error::script(format!("{what} would never end; bound it with `take`, `record`'s `until_ms` or `disconnect_at`"))
+}
+
+/// Lets other tasks do what is due in this millisecond, with no move of the clock.
+pub(super) async fn settle() {
+    for _ in 0..16 {
+        tokio::task::yield_now().await;
+    }
+}
+
+/// The output of `future`, unless it is not done by the end of the millisecond that `limit` gives.
+pub(super) async fn within<T>(limit: Option<Duration>, future: impl Future<Output = T>) -> Option<T> {
+    let Some(limit) = limit else { return Some(future.await) };
+    let cutoff = async {
+        tokio::time::sleep(limit).await;
+        settle().await;
+    };
+    tokio::select! {
+        biased;
+        output = future => Some(output),
+        () = cutoff => None,
+    }
+}
+
+/// Lets that much virtual time pass.
+pub(crate) async fn advance(by: Duration) -> Result<()> {
+    within(Some(by), std::future::pending::<()>()).await;
+    Ok(())
+}
