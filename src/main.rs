@@ -6,7 +6,9 @@ mod demo;
 mod http_client;
 mod live;
 mod observe;
+mod openapi;
 mod release;
+mod server;
 mod tls;
 
 fn main() -> std::process::ExitCode {

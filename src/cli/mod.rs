@@ -2,9 +2,14 @@
 //!
 //! The exit status is 0 if all is fine, 1 if the work failed, and 2 for wrong usage.
 
+mod check;
 mod completions;
+mod definitions;
 mod init;
+mod openapi;
 mod options;
+mod run;
+mod serve;
 mod test;
 
 use std::process::ExitCode;
@@ -28,8 +33,13 @@ struct Cli {
 /// Each command's help is the comment on its `Args`.
 #[derive(Subcommand)]
 enum Command {
+    Serve(Box<serve::Args>),
     Init(init::Args),
     Test(test::Args),
+    Check(check::Args),
+    Run(Box<run::Args>),
+    Openapi(openapi::Args),
+    Definitions(definitions::Args),
     Completions(completions::Args),
 }
 
@@ -39,6 +49,11 @@ impl Command {
         match self {
             Self::Init(args) => args.run(),
             Self::Test(args) => args.run(),
+            Self::Serve(args) => args.run(),
+            Self::Check(args) => args.run(),
+            Self::Run(args) => args.run(),
+            Self::Openapi(args) => args.run(),
+            Self::Definitions(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
     }

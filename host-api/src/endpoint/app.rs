@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Diagnostic,
-    config::Config,
+    config::{AppConfig, Config},
     diagnostic::did_you_mean,
     scope::Tenant,
     script::{Files, Program},
@@ -42,6 +42,11 @@ impl App {
         }
         let release_header = HeaderValue::from_str(&release).unwrap_or(HeaderValue::from_static(""));
         Ok(Arc::new(Self { tenant, release, program, routes, release_header }))
+    }
+
+    /// Its table under `[apps]`.
+    pub fn settings(&self) -> Option<&AppConfig> {
+        self.program.config.apps.get(&*self.tenant.name)
     }
 
     /// In the order of their files.

@@ -168,8 +168,7 @@ fn finish(response: &mut Response<Body>, method: &Method, id: &str) {
 }
 
 fn wrong_method(route: &Route) -> Problem {
-    let names = route.handlers.iter().map(|handler| handler.method.as_str());
-    let allowed = names.map(|name| if name == "GET" { "GET, HEAD" } else { name }).collect::<Vec<_>>().join(", ");
+    let allowed = route.allowed_methods();
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("this endpoint answers {allowed}"))
         .with_header(header::ALLOW, allowed.try_into().expect("methods are plain ASCII"))
 }

@@ -7,8 +7,10 @@ use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use super::{Body, response::NO_STORE};
 use crate::{Error, ErrorKind, scope::Origin, value::write_json_string};
 
+#[derive(Clone)]
 pub struct Problem(Box<ProblemData>);
 
+#[derive(Clone)]
 pub struct ProblemData {
     pub status: StatusCode,
     /// An error's kind, or the reason why no script ran.

@@ -138,6 +138,12 @@ impl Route {
         Ok(Self { pattern: format!("/{}", names.join("/")).into(), file: file.into(), segments, handlers: Vec::new() })
     }
 
+    /// As the `Allow` header lists them.
+    pub fn allowed_methods(&self) -> String {
+        let names = self.handlers.iter().map(|handler| handler.method.as_str());
+        names.map(|name| if name == "GET" { "GET, HEAD" } else { name }).collect::<Vec<_>>().join(", ")
+    }
+
     /// The names and decoded values of its parameters, in a path that it matches.
     pub(super) fn params<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
         let mut remaining = trim(path);

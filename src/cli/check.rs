@@ -1,0 +1,87 @@
+//! `weft check`.
+
+use std::{collections::HashSet, io::Write, process::ExitCode, sync::Arc};
+
+use anyhow::Result;
+use weft_host_api::{Diagnostic, config::Config, diagnostic::Severity, endpoint::App};
+
+use super::Project;
+use crate::release::Folder;
+
+/// Load everything as `serve` would, and print every problem
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    project: Project,
+    /// Say which functions run natively, and what keeps the others on the interpreter
+    #[arg(long, env = "WEFT_EXPLAIN")]
+    explain: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let Some(apps) = load_apps(&self.project, |_| true)? else { return Ok(ExitCode::FAILURE) };
+        let mut out = std::io::stdout().lock();
+        if self.explain {
+            explain(&apps, &mut out)?;
+        }
+        let endpoints = apps.iter().map(|app| app.routes().len()).sum();
+        writeln!(out, "ok: {} in {}", count(endpoints, "endpoint"), count(apps.len(), "app"))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Prints why, if it cannot.
+pub(super) fn load_config(project: &Project) -> Option<Arc<Config>> {
+    project.load_config().map_err(|problems| report(&problems)).ok()
+}
+
+/// Loads the apps that are `wanted`, and prints their problems. `None` if any is an error.
+pub(super) fn load_apps(project: &Project, wanted: impl Fn(&str) -> bool) -> Result<Option<Vec<Arc<App>>>> {
+    let Some(config) = load_config(project) else { return Ok(None) };
+    let folder = Folder::read(project.scripts_dir())?;
+    let (mut apps, mut problems) = (Vec::new(), [&config.warnings[..], &folder.warnings].concat());
+    for (name, draft) in folder.apps.iter().filter(|(name, draft)| wanted(name) && !draft.is_empty()) {
+        match draft.load(name, &config) {
+            Ok(app) => {
+                problems.extend(app.program.warnings.iter().cloned());
+                apps.push(app);
+            }
+            Err(found) => problems.extend(found),
+        }
+    }
+    Ok(report(&problems).then_some(apps))
+}
+
+/// Prints each problem once, though several apps may import its file. Gives whether all are warnings.
+fn report(problems: &[Diagnostic]) -> bool {
+    let (mut seen, mut errors) = (HashSet::new(), 0);
+    for problem in problems.iter().filter(|problem| seen.insert(problem.to_string())) {
+        eprintln!("{problem}\n");
+        errors += usize::from(problem.severity == Severity::Error);
+    }
+    if errors > 1 {
+        eprintln!("{errors} errors");
+    }
+    errors == 0
+}
+
+fn explain(apps: &[Arc<App>], out: &mut impl Write) -> std::io::Result<()> {
+    let mut seen = HashSet::new();
+    for program in apps.iter().map(|app| &app.program) {
+        for path in program.files.keys().filter(|path| seen.insert(*path)) {
+            for function in program.explain(path) {
+                write!(out, "{path}:{}: {}: ", function.line, function.name)?;
+                match &function.obstacle {
+                    Some((line, why)) => writeln!(out, "on Rhai, because of line {line}: {why}")?,
+                    None => writeln!(out, "lowered")?,
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn count(amount: usize, noun: &str) -> String {
+    format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })
+}

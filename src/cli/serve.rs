@@ -1,0 +1,80 @@
+//! `weft serve`.
+
+use std::{io::Write, process::ExitCode, sync::Arc};
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    admin,
+    live::Live,
+    observe,
+    release::{self, Releases},
+    server::{self, Node, Server},
+};
+
+/// Serve the scripts, and follow their changes
+#[derive(clap::Args, Clone)]
+pub struct Args {
+    #[command(flatten)]
+    pub releases: release::Options,
+    #[command(flatten)]
+    pub server: server::Options,
+    #[command(flatten)]
+    pub admin: admin::Options,
+    #[command(flatten)]
+    pub log: observe::log::Options,
+}
+
+/// A node that has begun to serve.
+pub struct Started<'a> {
+    pub url: &'a str,
+    pub admin_url: &'a str,
+    pub admin: &'a admin::Admin,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let runtime = server::local_runtime()?;
+        let result = runtime.block_on(self.serve(admin::Routes::new(), |_| ()));
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        result.map(|()| ExitCode::SUCCESS)
+    }
+
+    /// Serves until SIGTERM or SIGINT. `routes` join those of the admin address.
+    pub async fn serve(self, routes: admin::Routes, on_start: impl FnOnce(Started<'_>)) -> Result<()> {
+        let _flush = self.log.init();
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let listener = server::Listener::bind(&self.server).await?;
+        let admin_listener = admin::Listener::bind(&self.admin, &self.releases).await?;
+        let (url, admin_url) = (listener.url.clone(), admin_listener.url.clone());
+        let live = Arc::new(Live::default());
+        let releases = tokio::select! {
+            releases = Releases::start(self.releases, &admin_listener.advertised_url, None, live.clone()) => releases?,
+            _ = terminate.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+        };
+        let server = Server::start(listener, &self.server, Node::new(live, self.server.timeouts))?;
+        let admin = admin_listener.serve(releases.clone(), routes.merge(crate::openapi::routes()))?;
+        // A node whose output is closed serves all the same.
+        let _ = writeln!(std::io::stdout(), "serving on {url}\nadmin on {admin_url}");
+        on_start(Started { url: &url, admin_url: &admin_url, admin: &admin });
+
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("shutting down");
+        let shut_down = async {
+            server.drain().await;
+            tokio::join!(releases.stop(), server.finish());
+        };
+        // A supervisor may well repeat SIGTERM, but a second Ctrl-C means now.
+        tokio::select! {
+            () = shut_down => {}
+            _ = interrupt.recv() => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! One client's connection: TLS if there is any, then HTTP/1.1 or HTTP/2.
+
+use std::{convert::Infallible, future::poll_fn, io, pin::pin, rc::Rc, task::Poll};
+
+use futures_util::FutureExt;
+use hyper::service::service_fn;
+use hyper_util::{rt::TokioIo, server::conn::auto::Builder};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::{
+    Worker,
+    link::{Order, Socket},
+};
+
+/// Also about as much of a stream as waits here for a slow client.
+const LARGEST_HEAD: usize = 64 << 10;
+const MOST_STREAMS: u32 = 256;
+
+trait Transport: AsyncRead + AsyncWrite + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Transport for T {}
+
+/// Requests stay on their worker.
+#[derive(Clone)]
+struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, task: F) {
+        tokio::task::spawn_local(task);
+    }
+}
+
+pub(super) async fn serve(stream: std::net::TcpStream, tls: Option<TlsAcceptor>, worker: Rc<Worker>) {
+    if let Err(error) = converse(stream, tls, worker).await {
+        tracing::debug!("a client's connection failed: {error}");
+    }
+}
+
+async fn converse(stream: std::net::TcpStream, tls: Option<TlsAcceptor>, worker: Rc<Worker>) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let link = worker.new_link();
+    let socket = Socket::new(TcpStream::from_std(stream)?, link.clone());
+    let transport: Box<dyn Transport> = match tls {
+        Some(tls) => {
+            Box::new(tokio::time::timeout(worker.node.timeouts.client_timeout, Box::pin(tls.accept(socket))).await??)
+        }
+        None => Box::new(socket),
+    };
+    let service = service_fn({
+        let link = link.clone();
+        move |request| worker.clone().respond_on(request, Some(link.open_request())).map(Ok::<_, Infallible>)
+    });
+    let mut builder = Builder::new(LocalExecutor);
+    builder.http1().max_buf_size(LARGEST_HEAD).header_read_timeout(None);
+    builder.http2().max_header_list_size(LARGEST_HEAD as u32).max_concurrent_streams(MOST_STREAMS);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(transport), service));
+    let mut obeyed = None;
+    poll_fn(|cx| {
+        // First, so that a request that has just come is not taken for silence.
+        let mut polled = connection.as_mut().poll(cx);
+        if polled.is_pending() && obeyed.replace(link.order()) != Some(link.order()) {
+            link.wake_for_orders(cx);
+            match link.order() {
+                Order::Serve => {}
+                Order::Close => {
+                    connection.as_mut().graceful_shutdown();
+                    polled = connection.as_mut().poll(cx);
+                }
+                Order::Drop => return Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
+            }
+        }
+        polled.map_err(io::Error::other)
+    })
+    .await
+}

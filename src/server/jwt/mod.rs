@@ -1,0 +1,115 @@
+//! Verifies an app's bearer tokens before its scripts run.
+
+mod crypto;
+mod key_sets;
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use http::{HeaderValue, StatusCode, header};
+use jsonwebtoken::{Algorithm, DecodingKey, Validation, errors::ErrorKind};
+pub(super) use key_sets::KeySets;
+use serde_json::value::RawValue;
+use weft_host_api::{
+    config::{Jwt, JwtKeys},
+    endpoint::{Exchange, Problem},
+    value::Json,
+};
+
+/// For `nbf` alone: an issuer's clock may be a little ahead of ours.
+const LEEWAY_SECONDS: u64 = 2;
+
+/// What a verified token says.
+#[derive(Clone)]
+pub struct Claims {
+    pub json: Json,
+    pub expiry: Option<SystemTime>,
+}
+
+pub(super) fn required(exchange: &Exchange) -> Option<&Jwt> {
+    exchange.app().settings()?.jwt.as_ref()
+}
+
+/// On an excepted path, a good token still gives its claims, and any other gives none.
+pub(super) async fn authenticate(exchange: &Exchange, jwt: &Jwt, sets: &KeySets) -> Result<Option<Claims>, Problem> {
+    // The path as it was sent: decoded, `/a%2Fb` would pass for `/a/b`, which is another route.
+    let is_it =
+        |path: &String| path == exchange.uri().path() || exchange.route().is_some_and(|route| *route.pattern == *path);
+    let verified = verify(exchange, jwt, sets).await;
+    if jwt.except.iter().any(is_it) { Ok(verified.ok()) } else { verified.map(Some) }
+}
+
+async fn verify(exchange: &Exchange, jwt: &Jwt, sets: &KeySets) -> Result<Claims, Problem> {
+    let authorization = exchange.scope().origin.headers.get(header::AUTHORIZATION);
+    let token = (authorization.and_then(|value| value.to_str().ok()?.split_once(' ')))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim())
+        .ok_or_else(|| unauthorized("this endpoint needs a bearer token", "Bearer"))?;
+    let head = jsonwebtoken::decode_header(token).map_err(|error| refusal(error.kind()))?;
+    if head.crit.is_some() {
+        return Err(invalid("the token needs an extension that is not supported"));
+    }
+    // The key decides the family of algorithms, so a public key can never serve as a secret.
+    let keys = match &jwt.keys {
+        JwtKeys::Secret(secret) => Vec::from_iter(DecodingKey::from_secret(secret.as_bytes())),
+        JwtKeys::JwksUrl(url) => sets.keys_for(url, &head).await,
+    };
+    let mut result = Err(invalid("no known key can verify the token"));
+    for key in keys.iter().filter(|key| key.family() == head.alg.family()) {
+        crypto::install();
+        match jsonwebtoken::decode::<Box<RawValue>>(token, key, &validation(jwt, head.alg)) {
+            Ok(decoded) => return unexpired(&decoded.claims),
+            Err(error) if *error.kind() == ErrorKind::InvalidSignature => result = Err(refusal(error.kind())),
+            Err(error) => return Err(refusal(error.kind())),
+        }
+    }
+    result
+}
+
+fn validation(jwt: &Jwt, algorithm: Algorithm) -> Validation {
+    let mut validation = Validation::new(algorithm);
+    (validation.leeway, validation.validate_nbf, validation.validate_aud) =
+        (LEEWAY_SECONDS, true, jwt.audience.is_some());
+    if let Some(issuer) = &jwt.issuer {
+        validation.set_issuer(&[issuer]);
+        validation.required_spec_claims.insert("iss".into());
+    }
+    if let Some(audience) = &jwt.audience {
+        validation.set_audience(&[audience]);
+        validation.required_spec_claims.insert("aud".into());
+    }
+    validation
+}
+
+fn unexpired(claims: &RawValue) -> Result<Claims, Problem> {
+    let json = Json::parse(claims.get().to_owned().into()).ok();
+    let seconds = json.as_ref().and_then(|json| json.field("exp")?.text().parse().ok());
+    let (json, seconds) = json.zip(seconds).ok_or_else(|| refusal(&ErrorKind::InvalidToken))?;
+    // A time too far off for the clock is as good as never.
+    let expiry = Duration::try_from_secs_f64(seconds).ok().and_then(|since| UNIX_EPOCH.checked_add(since));
+    if expiry.is_some_and(|expiry| expiry <= SystemTime::now()) { Err(expired()) } else { Ok(Claims { json, expiry }) }
+}
+
+fn refusal(why: &ErrorKind) -> Problem {
+    match why {
+        ErrorKind::ExpiredSignature => expired(),
+        ErrorKind::ImmatureSignature => invalid("the token is not valid yet"),
+        ErrorKind::InvalidSignature => invalid("the token's signature is wrong"),
+        ErrorKind::InvalidIssuer => invalid("the token is from another issuer"),
+        ErrorKind::InvalidAudience => invalid("the token is for another audience"),
+        ErrorKind::MissingRequiredClaim(claim) => invalid(format!("the token has no `{claim}` claim")),
+        _ => invalid("the token is malformed, or its algorithm is not accepted"),
+    }
+}
+
+pub(super) fn expired() -> Problem {
+    invalid("the token has expired")
+}
+
+fn invalid(detail: impl Into<String>) -> Problem {
+    unauthorized(detail, "Bearer error=\"invalid_token\"")
+}
+
+fn unauthorized(detail: impl Into<String>, challenge: &'static str) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail.into())
+        .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge))
+}

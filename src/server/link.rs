@@ -1,0 +1,227 @@
+//! What a connection is waiting for, and how long it may.
+
+use std::{
+    cell::Cell,
+    io::{self, IoSlice},
+    pin::Pin,
+    rc::Rc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use futures_util::task::AtomicWaker;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+    time::Instant,
+};
+
+use super::Timeouts;
+
+/// At shutdown, an idle connection gets this long for a request that may be on its way.
+const LAST_CALL: Duration = Duration::from_millis(300);
+/// How long a connection that was asked to close may take, if it makes no progress.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// Its connection writes what happens here, and its worker looks in now and then.
+#[derive(Default)]
+pub(super) struct Link {
+    open_requests: Cell<u32>,
+    ended_requests: Cell<u64>,
+    written: Cell<usize>,
+    is_write_blocked: Cell<bool>,
+    /// Bytes have come since the last request ended.
+    has_input: Cell<bool>,
+    /// The client may still be sending a body that was refused.
+    pub has_refused_body: Cell<bool>,
+    pub is_http2: Cell<bool>,
+    last_seen: Cell<Option<(State, Instant)>>,
+    order: Cell<Order>,
+    waker: AtomicWaker,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(super) enum Order {
+    #[default]
+    Serve,
+    /// Finish what is under way, and close.
+    Close,
+    Drop,
+}
+
+/// With counters, so that a state that was left and entered again looks new.
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Busy,
+    Unread { written: usize },
+    AwaitingHead { ended: u64, has_input: bool },
+    Idle { written: usize },
+}
+
+/// Keeps its connection busy.
+pub(super) struct OpenRequest(pub Rc<Link>);
+
+impl Link {
+    pub fn open_request(self: &Rc<Self>) -> OpenRequest {
+        self.open_requests.update(|open| open + 1);
+        OpenRequest(self.clone())
+    }
+
+    pub fn order(&self) -> Order {
+        self.order.get()
+    }
+
+    /// A connection is one task for life, so once for each order is enough.
+    pub fn wake_for_orders(&self, cx: &Context<'_>) {
+        self.waker.register(cx.waker());
+    }
+
+    pub fn inspect(&self, now: Instant, timeouts: &Timeouts, is_stopping: bool) {
+        let state = self.state();
+        let since = self.last_seen.get().filter(|(seen, _)| *seen == state).map_or(now, |(_, since)| since);
+        self.last_seen.set(Some((state, since)));
+        let (waited, idle_limit) = (now - since, if is_stopping { LAST_CALL } else { timeouts.idle_timeout });
+        let order = match state {
+            State::Unread { .. } if waited > timeouts.idle_timeout => Order::Drop,
+            State::AwaitingHead { .. } if waited > timeouts.client_timeout => Order::Drop,
+            State::AwaitingHead { has_input: false, .. } if is_stopping && waited > LAST_CALL => Order::Drop,
+            State::Idle { .. } if waited > idle_limit + FAREWELL => Order::Drop,
+            State::Idle { .. } if waited > idle_limit => Order::Close,
+            // HTTP/2 can say which requests it took, so it need not wait for a quiet moment.
+            _ if is_stopping && self.is_http2.get() => Order::Close,
+            _ => Order::Serve,
+        };
+        if order > self.order.get() {
+            self.order.set(order);
+            self.waker.wake();
+        }
+    }
+
+    fn state(&self) -> State {
+        let (written, ended, has_input) = (self.written.get(), self.ended_requests.get(), self.has_input.get());
+        if self.is_write_blocked.get() {
+            State::Unread { written }
+        } else if self.open_requests.get() > 0 {
+            State::Busy
+        } else if ended == 0 || (has_input && !self.is_http2.get()) {
+            State::AwaitingHead { ended, has_input }
+        } else {
+            State::Idle { written }
+        }
+    }
+}
+
+impl Drop for OpenRequest {
+    fn drop(&mut self) {
+        let link = &self.0;
+        link.open_requests.update(|open| open - 1);
+        link.ended_requests.update(|ended| ended + 1);
+        link.has_input.set(link.has_refused_body.get());
+    }
+}
+
+/// A socket that tells its link what happens.
+pub(super) struct Socket {
+    stream: TcpStream,
+    link: Rc<Link>,
+    is_shut: bool,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream, link: Rc<Link>) -> Self {
+        Self { stream, link, is_shut: false }
+    }
+
+    fn note_write(&self, polled: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        self.link.is_write_blocked.set(polled.is_pending());
+        if let Poll::Ready(Ok(count)) = polled {
+            self.link.written.update(|written| written.wrapping_add(count));
+        }
+        polled
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        self.link.has_input.set(true);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let polled = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.note_write(polled)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
+        self.note_write(polled)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// Closing with input unread resets the connection, and the client loses the answer that tells
+    /// it why it was refused. So the rest is read and dropped, until the client's time is up.
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if !self.is_shut {
+            ready!(Pin::new(&mut self.stream).poll_shutdown(cx))?;
+            self.is_shut = true;
+        }
+        let mut space = [std::mem::MaybeUninit::uninit(); 16 << 10];
+        while self.link.has_input.get() {
+            let mut buffer = ReadBuf::uninit(&mut space);
+            ready!(Pin::new(&mut self.stream).poll_read(cx, &mut buffer))?;
+            self.link.has_input.set(!buffer.filled().is_empty());
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The seconds after which a link, left as `prepare` leaves it, is first given an order.
+    fn patience(is_stopping: bool, prepare: impl Fn(&Rc<Link>, u64)) -> Option<u64> {
+        let (client_timeout, idle_timeout) = (Duration::from_secs(10), Duration::from_secs(65));
+        let (link, start) = (Rc::new(Link::default()), Instant::now());
+        (0..200).find(|second| {
+            prepare(&link, *second);
+            let timeouts = Timeouts { client_timeout, idle_timeout, ..Timeouts::default() };
+            link.inspect(start + Duration::from_secs(*second), &timeouts, is_stopping);
+            link.order() != Order::Serve
+        })
+    }
+
+    #[test]
+    fn only_a_connection_that_makes_no_progress_is_cut_off() {
+        let served = |link: &Rc<Link>| link.ended_requests.set(1);
+        assert_eq!(patience(false, |_, _| ()), Some(11));
+        assert_eq!(patience(false, |link, _| served(link)), Some(66));
+        assert_eq!(patience(true, |link, _| served(link)), Some(1));
+        assert_eq!(patience(false, |link, _| link.open_requests.set(1)), None);
+        assert_eq!(patience(false, |link, _| link.is_write_blocked.set(true)), Some(66));
+        let drips_a_head = |link: &Rc<Link>, second| {
+            served(link);
+            link.has_input.set(second >= 20);
+        };
+        assert_eq!(patience(false, drips_a_head), Some(31));
+        let reads_slowly = |link: &Rc<Link>, second| {
+            link.is_write_blocked.set(true);
+            link.written.set(second as usize / 30);
+        };
+        assert_eq!(patience(false, reads_slowly), None);
+    }
+}

@@ -1,0 +1,68 @@
+//! An answer's body on its way to the client.
+
+use std::{
+    convert::Infallible,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::Response;
+use hyper::body::{Frame, SizeHint};
+use weft_host_api::endpoint::{Answer, Body};
+
+use super::{gzip::Gzip, visit::Visit};
+
+pub struct Reply {
+    body: Body,
+    gzip: Option<Box<Gzip>>,
+    pub visit: Visit,
+}
+
+impl Reply {
+    pub(super) fn of(Answer { mut response, problem }: Answer, mut visit: Visit) -> Response<Self> {
+        (visit.status, visit.problem) = (Some(response.status()), problem);
+        let asked = visit.exchange.as_ref().map(|exchange| &exchange.scope().origin.headers);
+        let gzip = asked.and_then(|asked| Gzip::negotiate(asked, &mut response));
+        response.map(|body| Self { body, gzip, visit })
+    }
+
+    /// Whether it is an error's answer, or a stream that has ended in one.
+    pub fn has_failed(&self) -> bool {
+        self.body.problem().is_some() || self.visit.status.is_some_and(|status| status.as_u16() >= 400)
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        if let Some(problem) = self.body.problem() {
+            self.visit.problem = Some(problem.clone());
+        }
+    }
+}
+
+impl hyper::body::Body for Reply {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let Self { body, gzip, visit } = self.get_mut();
+        if let Some(Poll::Ready(why)) = visit.stream_end.as_mut().map(|end| end.poll_unpin(cx)) {
+            body.cut_short(&why);
+        }
+        let polled = match gzip {
+            Some(gzip) => gzip.poll_chunk(body, cx),
+            None => body.poll_chunk(cx),
+        };
+        polled.map(|chunk| chunk.map(Frame::data).map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.gzip.is_none() && self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        if self.gzip.is_some() { SizeHint::new() } else { self.body.size_hint() }
+    }
+}

@@ -1,0 +1,99 @@
+//! The steps between a request's head and its app's handler, in order.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, Version, header, request::Parts};
+use hyper::body::Body;
+use weft_host_api::endpoint::{Answer, Exchange, Problem, app_name};
+
+use super::{Claims, Worker, canary, cors, jwt, lifetime, link::OpenRequest, reply::Reply, upload, visit::Visit};
+
+impl Worker {
+    /// Answers a request that came by no connection. [`Claims`] among its extensions stand for a token.
+    pub async fn respond(self: Rc<Self>, request: Request<Bytes>) -> Response<Reply> {
+        self.respond_on(request.map(http_body_util::Full::new), None).await
+    }
+
+    /// The head is dealt with at once, so that the future, which is moved for each request, is small.
+    pub(super) fn respond_on<B: Body<Data = Bytes> + Unpin>(
+        self: Rc<Self>,
+        request: Request<B>,
+        open: Option<OpenRequest>,
+    ) -> impl Future<Output = Response<Reply>> {
+        let (mut parts, mut body) = request.into_parts();
+        let is_http2 = parts.version == Version::HTTP_2;
+        if let Some(open) = open.as_ref().filter(|_| is_http2) {
+            open.0.is_http2.set(true);
+            parts.headers.extend(missing_host(&parts).map(|host| (header::HOST, host)));
+        }
+        let claims = parts.extensions.remove::<Claims>();
+        let routed = self.route(parts);
+        let mut visit = Visit::begin(self, routed.as_ref().ok().cloned(), open);
+        async move {
+            let mut answer = match routed {
+                Ok(exchange) => {
+                    let answer = run(&exchange, &mut visit, &mut body, claims).await;
+                    let mut answer = answer.unwrap_or_else(|problem| exchange.refuse(problem));
+                    cors::add_headers(&exchange, answer.response.headers_mut());
+                    answer
+                }
+                Err(answer) => *answer,
+            };
+            if let Some(open) = visit.open.as_ref().filter(|_| !is_http2) {
+                let is_read = match visit.has_read_body {
+                    Some(is_whole) => is_whole,
+                    None => upload::discard_small(&mut body, &visit.worker.node).await,
+                };
+                open.0.has_refused_body.set(!is_read);
+                // The client learns in good time that its next request must go elsewhere.
+                if !is_read || visit.worker.node.live.is_draining() {
+                    answer.response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                }
+            }
+            Reply::of(answer, visit)
+        }
+    }
+
+    fn route(&self, parts: Parts) -> Result<Exchange, Box<Answer>> {
+        let table = self.node.live.table();
+        match table.apps.get(&*app_name(parts.uri.path())) {
+            Some(serving) => Ok(Exchange::new(canary::choose(serving, &parts.headers), parts)),
+            None => Err(Box::new(Answer::without_app(&parts, Problem::no_route()))),
+        }
+    }
+}
+
+async fn run<B: Body<Data = Bytes> + Unpin>(
+    exchange: &Exchange,
+    visit: &mut Visit,
+    body: &mut B,
+    mut claims: Option<Claims>,
+) -> Result<Answer, Problem> {
+    let node = &visit.worker.node;
+    if let Some(preflight) = cors::preflight(exchange) {
+        return preflight;
+    }
+    if let Some(settings) = jwt::required(exchange).filter(|_| claims.is_none()) {
+        claims = Box::pin(jwt::authenticate(exchange, settings, &node.key_sets)).await?;
+    }
+    visit.admission = Some(exchange.admit()?);
+    let mut bytes = Bytes::new();
+    if !body.is_end_stream() {
+        upload::require_plain(&exchange.scope().origin.headers)?;
+        visit.has_read_body = Some(false);
+        bytes = Box::pin(upload::read(body, exchange.scope().origin.limits.max_body, node)).await?;
+    }
+    visit.has_read_body = Some(true);
+    let expiry = claims.as_ref().and_then(|claims| claims.expiry);
+    let answer = exchange.answer(bytes, claims.map(|claims| claims.json)).await;
+    if answer.response.body().as_full().is_none() {
+        visit.stream_end = Some(lifetime::watch(node.clone(), exchange.app(), expiry));
+    }
+    Ok(answer)
+}
+
+/// HTTP/2 has the host in its URI, and scripts should not have to know.
+fn missing_host(parts: &Parts) -> Option<HeaderValue> {
+    parts.uri.authority().filter(|_| !parts.headers.contains_key(header::HOST))?.as_str().try_into().ok()
+}

@@ -1,0 +1,61 @@
+//! Reading a request's body, within its limits of size and time.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use tokio::time::{Instant, timeout_at};
+use weft_host_api::endpoint::Problem;
+
+use super::Node;
+
+/// Each byte earns this much more time, so that 4 KiB a second is the slowest that is served.
+const TIME_PER_BYTE: Duration = Duration::from_micros(250);
+/// Reading this much costs less than a new connection.
+const WORTH_DISCARDING: usize = 64 << 10;
+
+pub(super) async fn read<B: Body<Data = Bytes> + Unpin>(
+    body: &mut B,
+    most: usize,
+    node: &Node,
+) -> Result<Bytes, Problem> {
+    if body.size_hint().lower() > most as u64 {
+        return Err(Problem::too_large(most));
+    }
+    let (mut bytes, patience) = (Vec::new(), node.timeouts.client_timeout);
+    let mut deadline = Instant::now() + patience;
+    let too_slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the request's body came too slowly");
+    while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
+        let frame = frame.map_err(|_| Problem::bad_request("the request's body broke off"))?;
+        let Ok(data) = frame.into_data() else { continue };
+        if bytes.len() + data.len() > most {
+            return Err(Problem::too_large(most));
+        }
+        bytes.extend_from_slice(&data);
+        deadline = (deadline + TIME_PER_BYTE * data.len() as u32).min(Instant::now() + patience);
+    }
+    Ok(bytes.into())
+}
+
+/// Whether the body of a refused request is out of the way, so that its connection can be used again.
+pub(super) async fn discard_small<B: Body<Data = Bytes> + Unpin>(body: &mut B, node: &Node) -> bool {
+    if body.is_end_stream() {
+        return true;
+    }
+    // Only what is about to come anyway is worth holding the refusal back for.
+    let rest = async { tokio::time::timeout(Duration::from_millis(20), read(body, WORTH_DISCARDING, node)).await };
+    matches!(Box::pin(rest).await, Ok(Ok(_)))
+}
+
+/// A script would take a compressed body for garbage.
+pub(super) fn require_plain(headers: &HeaderMap) -> Result<(), Problem> {
+    match headers.get(header::CONTENT_ENCODING) {
+        Some(encoding) if !encoding.as_bytes().eq_ignore_ascii_case(b"identity") => {
+            let detail = "a request's body cannot be compressed; send it with no Content-Encoding";
+            Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "bad_request", detail))
+        }
+        _ => Ok(()),
+    }
+}

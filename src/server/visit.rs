@@ -1,0 +1,52 @@
+//! A request's stay on a worker, and the one place where its end is seen.
+
+use std::rc::Rc;
+
+use http::StatusCode;
+use tokio::time::Instant;
+use weft_host_api::endpoint::{Admission, Exchange, Problem};
+
+use super::{Worker, lifetime::StreamEnd, link::OpenRequest};
+
+/// Dropped once the answer's last byte is handed to the connection, or the client has left.
+pub struct Visit {
+    pub worker: Rc<Worker>,
+    /// Has the app, route, method, path and scope. `None` if the path belongs to no app.
+    pub exchange: Option<Exchange>,
+    pub started: Instant,
+    /// `None` if the client left before the answer began.
+    pub status: Option<StatusCode>,
+    /// What the answer reports, or what ended its stream.
+    pub problem: Option<Problem>,
+    pub(super) open: Option<OpenRequest>,
+    pub(super) admission: Option<Admission>,
+    /// `None` until it is tried.
+    pub(super) has_read_body: Option<bool>,
+    /// For a stream.
+    pub(super) stream_end: Option<StreamEnd>,
+}
+
+impl Visit {
+    pub(super) fn begin(worker: Rc<Worker>, exchange: Option<Exchange>, open: Option<OpenRequest>) -> Self {
+        Self {
+            worker,
+            exchange,
+            started: Instant::now(),
+            status: None,
+            problem: None,
+            open,
+            admission: None,
+            has_read_body: None,
+            stream_end: None,
+        }
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.worker.ended.update(|ended| ended.saturating_add(1));
+        if let Some(exchange) = self.exchange.as_ref().filter(|_| self.admission.is_some() && self.status.is_some()) {
+            exchange.judge(self.problem.as_ref());
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! A worker: one thread with its own runtime, engine and connections.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::{Rc, Weak},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use tokio::{
+    runtime::{Builder, LocalOptions, LocalRuntime},
+    sync::{mpsc, oneshot},
+    task::spawn_local,
+    time::{Instant, sleep},
+};
+use weft_host_api::{
+    scope::{self, Errand},
+    script,
+};
+
+use super::{Node, link::Link};
+use crate::cli::STACK_SIZE;
+
+const ROUND: Duration = Duration::from_millis(500);
+const ROUND_WHEN_STOPPING: Duration = Duration::from_millis(20);
+/// A worker with more requests than this in a round is about to need its free memory again.
+const BUSY: u32 = 50;
+const ROUNDS_BETWEEN_RETURNS: u32 = 20;
+
+pub struct Worker {
+    pub node: Arc<Node>,
+    links: RefCell<Vec<Weak<Link>>>,
+    /// Requests that ended in this round.
+    pub(super) ended: Cell<u32>,
+}
+
+type Job = Box<dyn FnOnce(Rc<Worker>) + Send>;
+
+/// How other threads reach a worker.
+#[derive(Clone)]
+pub struct WorkerHandle {
+    jobs: mpsc::UnboundedSender<Job>,
+    /// Each connection holds a weak reference.
+    connections: Arc<()>,
+}
+
+/// The kind of runtime that scripts run on.
+pub fn local_runtime() -> Result<LocalRuntime> {
+    Builder::new_current_thread().enable_all().build_local(LocalOptions::default()).context("cannot start a runtime")
+}
+
+impl WorkerHandle {
+    pub(super) fn start(index: usize, node: Arc<Node>) -> Result<Self> {
+        let (jobs, mut inbox) = mpsc::unbounded_channel::<Job>();
+        let (report, started) = std::sync::mpsc::channel();
+        let work = move || {
+            let runtime = match local_runtime() {
+                Ok(runtime) => runtime,
+                Err(error) => return drop(report.send(error)),
+            };
+            drop(report);
+            runtime.block_on(async {
+                let worker = Worker::new(node);
+                spawn_local(worker.clone().keep_house());
+                while let Some(job) = inbox.recv().await {
+                    job(worker.clone());
+                }
+            });
+        };
+        let thread = std::thread::Builder::new().name(format!("worker-{index}")).stack_size(STACK_SIZE);
+        thread.spawn(work).context("cannot start a worker")?;
+        started.recv().map_or(Ok(Self { jobs, connections: Arc::default() }), Err)
+    }
+
+    /// Runs a task on the worker.
+    pub fn run<F: Future<Output = ()> + 'static>(&self, task: impl FnOnce(Rc<Worker>) -> F + Send + 'static) {
+        // A worker lasts as long as its handles.
+        let _ = self.jobs.send(Box::new(|worker| drop(spawn_local(task(worker)))));
+    }
+
+    pub(super) fn connections(&self) -> usize {
+        Arc::weak_count(&self.connections)
+    }
+
+    pub(super) fn count_connection(&self) -> std::sync::Weak<()> {
+        Arc::downgrade(&self.connections)
+    }
+
+    /// Waits until it has neither connections nor errands.
+    pub(super) async fn finish(&self) {
+        let ((done, finished), handle) = (oneshot::channel(), self.clone());
+        self.run(async move |_| {
+            loop {
+                Errand::all_done().await;
+                if handle.connections() == 0 {
+                    break;
+                }
+                sleep(Duration::from_millis(2)).await;
+            }
+            let _ = done.send(());
+        });
+        let _ = finished.await;
+    }
+}
+
+impl Worker {
+    pub fn new(node: Arc<Node>) -> Rc<Self> {
+        Rc::new(Self { node, links: RefCell::default(), ended: Cell::new(0) })
+    }
+
+    pub(super) fn new_link(&self) -> Rc<Link> {
+        let link = Rc::new(Link::default());
+        self.links.borrow_mut().push(Rc::downgrade(&link));
+        link
+    }
+
+    /// One timer serves all connections, so that a request neither sets one nor reads the clock.
+    async fn keep_house(self: Rc<Self>) {
+        let (node, mut changes) = (&self.node, self.node.live.changes());
+        let (mut is_stopping, mut was_used) = (false, false);
+        for round in (1..=ROUNDS_BETWEEN_RETURNS).cycle() {
+            let end = Instant::now() + if is_stopping { ROUND_WHEN_STOPPING } else { ROUND };
+            loop {
+                tokio::select! {
+                    () = tokio::time::sleep_until(end) => break,
+                    () = node.stopping(), if !is_stopping => break is_stopping = true,
+                    Ok(()) = changes.changed() => {
+                        script::sweep();
+                        was_used = true;
+                    }
+                }
+            }
+            let now = Instant::now();
+            let inspect = |link: Rc<Link>| link.inspect(now, &node.timeouts, is_stopping);
+            self.links.borrow_mut().retain(|link| link.upgrade().map(inspect).is_some());
+            // A replaced release goes only when its last request has ended.
+            script::sweep();
+            let ended = self.ended.take();
+            if (was_used && ended < BUSY) || round == ROUNDS_BETWEEN_RETURNS {
+                scope::return_free_memory();
+            }
+            was_used = ended > 0;
+        }
+    }
+}
