@@ -10,7 +10,7 @@ use crate::{
     live::Live,
     observe,
     release::{self, Releases},
-    server::{self, Node, Server},
+    server::{self, Node, Server, crash},
 };
 
 /// Serve the scripts, and follow their changes
@@ -50,11 +50,13 @@ impl Args {
         let admin_listener = admin::Listener::bind(&self.admin, &self.releases).await?;
         let (url, admin_url) = (listener.url.clone(), admin_listener.url.clone());
         let live = Arc::new(Live::default());
+        let state = self.releases.state.clone();
         let releases = tokio::select! {
-            releases = Releases::start(self.releases, &admin_listener.advertised_url, None, live.clone()) => releases?,
+            releases = Releases::start(self.releases, &admin_listener.advertised_url, crash::last(&state), live.clone()) => releases?,
             _ = terminate.recv() => return Ok(()),
             _ = interrupt.recv() => return Ok(()),
         };
+        let _crash_watch = crash::Watch::start(&state)?;
         let server = Server::start(listener, &self.server, Node::new(live, self.server.timeouts))?;
         let admin = admin_listener.serve(releases.clone(), routes.merge(crate::openapi::routes()))?;
         // A node whose output is closed serves all the same.

@@ -6,6 +6,7 @@ mod acceptor;
 mod canary;
 mod connection;
 mod cors;
+pub mod crash;
 mod gzip;
 mod jwt;
 mod lifetime;

@@ -12,6 +12,7 @@ mod errand;
 mod lane;
 pub mod log;
 mod stack;
+mod witness;
 
 use std::{
     cell::{Cell, RefCell},
@@ -30,6 +31,7 @@ pub use driver::{Driven, wait};
 pub use errand::Errand;
 use futures_util::{Stream, StreamExt, stream};
 use http::HeaderMap;
+pub use witness::set_witness;
 
 use crate::{Result, config::Limits, service::RequestCalls};
 

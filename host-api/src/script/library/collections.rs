@@ -23,6 +23,9 @@ pub(super) fn define(library: &mut Library) {
     library.pure("curry(this: Fn, ...values: ?) -> Fn", "The function with its first arguments filled in.", |args| {
         let Value::Func(func) = args.value(0) else { return Err(args.wrong(0, "a function")) };
         let closure = func.downcast::<Closure>().ok_or_else(|| args.wrong(0, "a script's function"))?;
+        if func.arity() < Some(args.values.len() - 1) {
+            return Err(args.error("the function does not take that many arguments"));
+        }
         let bound = closure.bound.iter().chain(&args.values[1..]).cloned().collect();
         Ok(Closure::of(closure.unit.clone(), closure.id, bound).into())
     });

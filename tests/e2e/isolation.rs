@@ -1,0 +1,119 @@
+//! One app's bad script harms nothing else.
+
+use std::process::Command;
+
+use crate::support::{Answer, Backend, Host, Project, eventually};
+
+/// The test binary is not optimised, so honest work needs more time than it would.
+const PATIENT: &str = "[limits]\ncpu = \"20s\"\nrequest_timeout = \"30s\"\n";
+
+fn runaways() -> Vec<(String, String)> {
+    let case = |line| serde_json::from_str::<serde_json::Value>(line).unwrap();
+    let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+    let mut cases: Vec<_> = include_str!("../cases/runaway.jsonl")
+        .lines()
+        .map(case)
+        .map(|case| (text(&case["name"]), text(&case["script"])))
+        .collect();
+    let long = [
+        ("sum", "1", " + 1", ""),
+        ("chain", "req", ".a", ""),
+        ("methods", "req", ".len()", ""),
+        ("indexes", "req", "[0]", ""),
+        ("nesting", "", "[", ""),
+        ("closures", "", "|| ", "1"),
+        ("branches", "", "if false {} else ", "{ req.a.b }"),
+        ("signs", "", "- ", "req"),
+    ];
+    for (name, start, repeated, end) in long {
+        cases.push((
+            format!("long_{name}"),
+            format!("fn GET(req) {{ {start}{}{end}; throw 1 }}", repeated.repeat(200_000 / repeated.len())),
+        ));
+    }
+    cases
+}
+
+#[test]
+fn runaway_scripts_are_refused_or_fail_alone() {
+    let (project, cases) = (Project::new().script("hello.rhai", "fn GET(req) { 1 }"), runaways());
+    project.config("[limits]\ncpu = \"100ms\"\n");
+    for (name, script) in &cases {
+        project.script(&format!("{name}.rhai"), script);
+    }
+    let serve = project.command(&["serve"]);
+    let mut capped = Command::new("sh");
+    capped
+        .args(["-c", "ulimit -v 4194304 && exec \"$0\" serve"])
+        .arg(serve.get_program())
+        .current_dir(project.path(""));
+    let host = Host::start(&project, &mut capped);
+    for (name, _) in &cases {
+        let reply = host.get(&format!("/{name}"));
+        let was_refused = reply.status == 404 && host.log().contains(&format!("{name}.rhai"));
+        assert!(was_refused || reply.status == 500, "{name}: {} {}", reply.status, reply.text());
+        host.get("/hello").expect(200);
+    }
+    assert!(!host.log().contains("panicked"));
+}
+
+#[test]
+fn honest_heavy_work_is_not_refused() {
+    let item = format!(r#"{{"id":7,"text":"{}"}}"#, "x".repeat(80));
+    let backend = Backend::start(move |_| Answer::json(format!("[{}]", vec![item.as_str(); 110_000].join(","))));
+    let host = Project::new()
+        .config(&format!(
+            "{PATIENT}[services.big]\nurl = \"{}\"\ntimeout = \"20s\"\ncalls.get = {{ path = \"/\" }}",
+            backend.url
+        ))
+        .script("pushes.rhai", "fn GET(req) { let a = []; for i in 0..100000 { a.push(i); } a.len() }")
+        .script("filter.rhai", "fn GET(req) { big::get().map(|all| all.filter(|item| item.id == 7).len()) }")
+        .script(
+            "deep.rhai",
+            "fn down(n) { let a = 0; a += n; if a == 0 { 0 } else { down(n - 1) + 1 } }\nfn GET(req) { down(150) }",
+        )
+        .serve();
+    assert_eq!(
+        ["/pushes", "/filter", "/deep"].map(|path| host.get(path).expect(200).text()),
+        ["100000", "110000", "150"]
+    );
+}
+
+#[test]
+fn an_hour_of_streaming_holds_no_more_than_its_first_second() {
+    let project = Project::new()
+        .config("[limits]\nmemory = \"256KiB\"\n")
+        .script("feed.rhai", "fn GET(req) { sse(interval(100).map(|n| { let m = #{}; m.text = `tick ${n}`; m }).filter(|m| m.text == \"tick 35999\").take(1)) }")
+        .script("feed.test.rhai", "fn test_hour() { assert_eq(request(\"GET\", \"/feed\").body, [#{ text: \"tick 35999\" }]); }");
+    project.run(&["test"]).succeeded();
+}
+
+#[test]
+fn a_release_that_was_running_when_the_process_died_is_set_aside() {
+    let project = Project::new()
+        .config(PATIENT)
+        .script("spin.rhai", "fn GET(req) { \"before\" }")
+        .script("hello.rhai", "fn GET(req) { 1 }");
+    let host = project.serve();
+    let before = host.get("/spin").header("x-weft-release").to_owned();
+    project.script("spin.rhai", "fn GET(req) { if req.query.spin != () { loop {} } \"after\" }");
+    eventually("the edit is live", || host.get("/spin").text() == "\"after\"");
+    let spinning = host.request("GET", "/spin?spin=1");
+    let client = std::thread::spawn(|| spinning.try_send().is_err());
+    eventually("it has run for long", || {
+        std::fs::read_to_string(project.path(".weft/running")).unwrap().contains("spin")
+    });
+    host.signal("KILL");
+    assert!(client.join().unwrap());
+    host.wait();
+
+    let host = project.serve();
+    host.wait_for_log("set aside");
+    assert_eq!(host.get("/spin").header("x-weft-release"), before);
+    host.get("/hello").expect(200);
+
+    // Dying at rest blames nobody.
+    host.signal("KILL");
+    host.wait();
+    project.serve().get("/hello").expect(200);
+}
