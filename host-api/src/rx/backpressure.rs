@@ -6,10 +6,14 @@ use std::{
     future::poll_fn,
     rc::{Rc, Weak},
     task::{Context, Poll, Waker, ready},
+    time::Duration,
 };
 
-use super::{Observable, Signal, Subscription};
+use super::{Observable, Signal, Subscription, Timer};
 use crate::{Error, ErrorKind, Result, Value, scope::Scope};
+
+/// How long a consumer that was waiting has to come for a burst, before any of it is shed.
+const HEAD_START: Duration = Duration::from_millis(1);
 
 /// What to do with an item that finds the buffer full.
 #[derive(Clone, Copy)]
@@ -23,7 +27,15 @@ pub enum Overflow {
 impl Observable {
     pub fn on_backpressure_buffer(self, capacity: usize, overflow: Overflow) -> Self {
         let buffered = self.lift(move |source| {
-            let buffer = Buffer { source, held: VecDeque::new(), capacity, overflow, consumer: None, pump: None };
+            let buffer = Buffer {
+                source,
+                held: VecDeque::new(),
+                capacity,
+                overflow,
+                consumer: None,
+                head_start: None,
+                pump: None,
+            };
             let buffer = Rc::new(RefCell::new(buffer));
             // A consumer that is busy polls nothing, so the source needs a task of its own.
             let weak = Rc::downgrade(&buffer);
@@ -41,20 +53,16 @@ struct Buffer {
     overflow: Overflow,
     /// While the consumer waits for an item.
     consumer: Option<Waker>,
+    head_start: Option<Timer>,
     pump: Option<Waker>,
 }
 
 impl Buffer {
     /// A consumer that keeps up reads the source itself, and so loses nothing of a burst.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
-        self.consumer = None;
-        if let Some(signal) = self.held.pop_front() {
-            return Poll::Ready(Some(signal));
-        }
-        let polled = self.source.poll(cx);
-        if polled.is_pending() {
-            self.consumer = Some(cx.waker().clone());
-        }
+        let polled = self.held.pop_front().map_or_else(|| self.source.poll(cx), |held| Poll::Ready(Some(held)));
+        self.consumer = polled.is_pending().then(|| cx.waker().clone());
+        self.head_start = None;
         self.wake_pump();
         polled
     }
@@ -95,18 +103,15 @@ fn pump(buffer: &Weak<RefCell<Buffer>>, cx: &mut Context<'_>) -> Poll<Result<()>
     let mut buffer = buffer.borrow_mut();
     buffer.pump = Some(cx.waker().clone());
     loop {
+        if let Some(head_start) = &mut buffer.head_start {
+            ready!(head_start.poll(cx));
+        }
         let signal = ready!(buffer.source.poll(cx));
-        let has_ended = signal.is_none();
-        signal.into_iter().for_each(|signal| buffer.hold(signal));
-        let consumer = buffer.consumer.take();
-        consumer.iter().for_each(Waker::wake_by_ref);
-        if has_ended {
-            return Poll::Ready(Ok(()));
-        }
-        if consumer.is_some() {
-            // Queued behind the consumer, which gets its turn before anything is shed.
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
-        }
+        buffer.head_start = buffer.consumer.take().map(|consumer| {
+            consumer.wake();
+            Timer::after(HEAD_START)
+        });
+        let Some(signal) = signal else { return Poll::Ready(Ok(())) };
+        buffer.hold(signal);
     }
 }

@@ -24,7 +24,7 @@ impl Func {
     #[cold]
     fn not_observable(&self, operator: &str, returned: &Value) -> Error {
         let fix = match returned {
-            Value::Unit => "return `empty()` for no items, and check for a `;` after its last expression",
+            Value::Unit => "return `empty()` for no items, as in an `else` branch",
             _ if operator.contains("_map") => "use `map`, or wrap the value in `just(…)`",
             _ => "wrap the value in `just(…)`",
         };

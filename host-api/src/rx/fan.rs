@@ -92,12 +92,6 @@ impl Wide {
         }
     }
 
-    fn enqueue(&mut self, index: usize, push: fn(&mut VecDeque<usize>, usize)) {
-        if !std::mem::replace(&mut self.seats[index].is_due, true) {
-            push(&mut self.due, index);
-        }
-    }
-
     fn poll(&mut self, index: usize, child: &mut Subscription, cx: &Context<'_>) -> Poll<Signal> {
         // A fan that has widened in mid-poll has yet to say whom to wake.
         if !self.has_begun {
@@ -234,7 +228,10 @@ impl<T> Fan<T> {
     pub fn poll_first(&mut self, index: usize) {
         match &mut self.wide {
             None => (self.due, self.cursor) = (self.due | 1 << index, index),
-            Some(wide) => wide.enqueue(index, VecDeque::push_front),
+            Some(wide) => {
+                wide.seats[index].is_due = true;
+                wide.due.push_front(index);
+            }
         }
     }
 
@@ -243,7 +240,11 @@ impl<T> Fan<T> {
     pub fn poll_later(&mut self, index: usize) {
         match &mut self.wide {
             None => self.due |= 1 << index,
-            Some(wide) => wide.enqueue(index, VecDeque::push_back),
+            Some(wide) if wide.seats[index].is_due => {}
+            Some(wide) => {
+                wide.seats[index].is_due = true;
+                wide.due.push_back(index);
+            }
         }
     }
 

@@ -62,8 +62,9 @@ impl Observable {
         })
     }
 
+    /// Paced, since each item is typically a page that a backend must fetch.
     pub fn expand(self, make: Func) -> Self {
-        self.lift(move |mut current| {
+        let expanded = self.lift(move |mut current| {
             let (make, mut unexpanded) = (make.clone(), VecDeque::new());
             Subscription::from_poll(move |cx| {
                 loop {
@@ -75,7 +76,8 @@ impl Observable {
                     current = make.subscribe("expand", slice::from_ref(&item));
                 }
             })
-        })
+        });
+        expanded.paced()
     }
 }
 
@@ -114,6 +116,8 @@ impl Outer {
                 if is_their_turn && let Some((index, signal)) = inners.next_signal(cx) {
                     streak = streak.saturating_add(inners.has_waited(index).into());
                     if inners.has_ended(index) {
+                        // An item that was waiting for this place is next.
+                        streak = if inners.len() == self.concurrency { BURST } else { streak };
                         inners.remove(index);
                     }
                     let Some(signal) = signal else { continue };
@@ -123,7 +127,10 @@ impl Outer {
                 match self.start_next(inners.len(), cx)? {
                     Some(mut inner) if inner.is_just() => return inner.poll(cx),
                     Some(inner) if inner.has_ended() => {}
-                    Some(inner) => _ = inners.add(inner, ()),
+                    Some(inner) => {
+                        let index = inners.add(inner, ());
+                        inners.poll_first(index);
+                    }
                     None if is_their_turn => return self.rest(inners.len()),
                     None => {}
                 }

@@ -50,6 +50,10 @@ impl Recording {
 }
 
 impl Session {
+    pub fn items(&self, source: Observable) -> Result<Value> {
+        self.wait("`items`", async { source.to_list().subscribe().next().await.unwrap_or(Ok(Value::Unit)) })
+    }
+
     pub fn record(&self, source: &Observable, until: Option<Duration>) -> Result<Value> {
         let mut recording = Recording::new();
         let listen = async {

@@ -3,7 +3,7 @@
 //! There is no task: whichever reader has nothing to read polls the source, and is the driver until
 //! it gets something. After dealing an item to another reader it steps back, so that items come out
 //! in the order in which they came in. Any reader may stall, so none relies on another for long: one
-//! that is polled twice with no progress between takes over.
+//! that is polled again and again with no progress between takes over.
 
 use std::{
     cell::RefCell,
@@ -26,6 +26,9 @@ const SHORT_PATIENCE: Duration = Duration::from_millis(100);
 /// How long the run may stand still when a slow consumer could be the reason.
 const LONG_PATIENCE: Duration = Duration::from_secs(5);
 
+/// An operator polls one of its inputs at most this often before it has polled all that are due.
+const ROUND: u8 = 2;
+
 type Rule = dyn FnMut(&mut Parts, Value) -> Result<()>;
 
 struct Dealer {
@@ -37,6 +40,8 @@ struct Dealer {
     /// Completion or an error, once it has come.
     ending: Option<Signal>,
     driver: Option<PartId>,
+    /// The driver has dealt something to another reader, which has not come for it yet.
+    is_delivering: bool,
     /// Counts progress: each item dealt, and each part that ends in its turn.
     step: u64,
     patience: Timer,
@@ -50,7 +55,17 @@ impl Observable {
         let depth = self.depth();
         self.lift(move |source| {
             let (rule, parts, patience) = (Box::new(make_rule()), Parts::new(), Timer::default());
-            let dealer = Dealer { operator, source, rule, parts, ending: None, driver: None, step: 0, patience };
+            let dealer = Dealer {
+                operator,
+                source,
+                rule,
+                parts,
+                ending: None,
+                driver: None,
+                is_delivering: false,
+                step: 0,
+                patience,
+            };
             let outer = Reader { dealer: Rc::new(RefCell::new(dealer)), id: OUTER };
             Subscription::from_poll(move |cx| {
                 let announced = outer.dealer.borrow_mut().poll(OUTER, cx, |parts| parts.unannounced.pop_front());
@@ -106,44 +121,49 @@ impl Dealer {
         take: impl Fn(&mut Parts) -> Option<T>,
     ) -> Poll<Option<Result<T>>> {
         self.parts.stop_waiting(me);
-        self.parts.has_woken = false;
+        (self.parts.current, self.parts.has_news_for_others) = (me, false);
         loop {
             // A window ends before the next one is announced.
-            let gives_way = me == OUTER && self.parts.has_woken;
+            let gives_way = me == OUTER && self.parts.has_news_for_others && self.ending.is_none();
             if !gives_way && let Some(next) = take(&mut self.parts) {
                 if self.parts.full == Some(me) {
                     self.unblock();
                 }
+                self.is_delivering = false;
                 self.step_down(me);
                 return Poll::Ready(Some(Ok(next)));
             }
             if self.parts.lane(me).is_closed {
                 return Poll::Ready(None);
             }
-            if self.parts.has_woken {
-                handoff::wake(cx.waker());
-                return Poll::Pending;
-            }
             if self.ending.is_some() {
                 ready!(self.poll_turn_to_end(me, cx));
                 return Poll::Ready(self.ending.clone().flatten().and_then(Result::err).map(Err));
             }
+            self.is_delivering |= self.parts.has_news_for_others;
+            if self.is_delivering && self.driver == Some(me) && self.yields(me, ROUND) {
+                handoff::wake(cx.waker());
+                return Poll::Pending;
+            }
             let is_driven = self.parts.full.is_none() && self.driver.is_some_and(|driver| driver != me);
-            if (is_driven && self.yields(me)) || self.advance(me, cx).is_pending() {
+            let yields = is_driven && self.yields(me, if self.is_delivering { ROUND } else { 1 });
+            if yields || self.advance(me, cx).is_pending() {
                 self.parts.wait(me, cx.waker());
                 return Poll::Pending;
             }
         }
     }
 
-    /// Whether a reader lets the others go first, which it does once for each step.
-    fn yields(&mut self, me: PartId) -> bool {
-        self.parts.lane(me).yielded_at.replace(self.step) != Some(self.step)
+    /// Whether a reader lets the others go first, which it does at most so many times in one step.
+    fn yields(&mut self, me: PartId, most: u8) -> bool {
+        let (step, times) = &mut self.parts.lane(me).yielded;
+        *times = if std::mem::replace(step, self.step) == self.step { times.saturating_add(1) } else { 1 };
+        *times <= most
     }
 
     /// Deals one more item, or ends the run.
     fn advance(&mut self, me: PartId, cx: &mut Context<'_>) -> Poll<()> {
-        self.driver = Some(me);
+        (self.driver, self.is_delivering) = (Some(me), false);
         let signal = match self.parts.full {
             Some(full) => Some(Err(ready!(self.poll_patience(me, full, cx)))),
             None => ready!(self.source.poll(cx)),
@@ -184,7 +204,7 @@ impl Dealer {
         let (&first, lane) = self.parts.lanes.first_key_value().expect("a lane lasts as long as its reader");
         if first == me {
             self.step += 1;
-        } else if lane.is_subscribed && self.yields(me) {
+        } else if lane.is_subscribed && self.yields(me, ROUND) {
             handoff::wake(cx.waker());
             return Poll::Pending;
         }

@@ -23,8 +23,8 @@ pub(super) struct Lane {
     pub is_closed: bool,
     pub is_subscribed: bool,
     pub waker: Option<Waker>,
-    /// The step of the run at which its reader last let the others go first.
-    pub yielded_at: Option<u64>,
+    /// The step of the run at which its reader last let the others go first, and how many times.
+    pub yielded: (u64, u8),
 }
 
 pub(super) struct Parts {
@@ -35,15 +35,24 @@ pub(super) struct Parts {
     pub waiting: BTreeSet<PartId>,
     /// A lane with no room for another item, which stops the run.
     pub full: Option<PartId>,
-    /// Whether a reader has been woken since this was last reset.
-    pub has_woken: bool,
+    /// The reader that is being polled, and whether another has been given something meanwhile.
+    pub current: PartId,
+    pub has_news_for_others: bool,
     next_id: PartId,
 }
 
 impl Parts {
     pub fn new() -> Self {
         let lanes = BTreeMap::from([(OUTER, Lane::default())]);
-        Self { lanes, unannounced: VecDeque::new(), waiting: BTreeSet::new(), full: None, has_woken: false, next_id: 0 }
+        Self {
+            lanes,
+            unannounced: VecDeque::new(),
+            waiting: BTreeSet::new(),
+            full: None,
+            current: OUTER,
+            has_news_for_others: false,
+            next_id: 0,
+        }
     }
 
     /// Once the outer stream has been cancelled, a new part has no lane, and its items are dropped.
@@ -78,8 +87,8 @@ impl Parts {
     }
 
     pub fn wake(&mut self, id: PartId) {
+        self.has_news_for_others |= id != self.current && (id == OUTER || self.lane(id).is_subscribed);
         if let Some(waker) = self.stop_waiting(id) {
-            self.has_woken = true;
             handoff::wake(&waker);
         }
     }

@@ -35,6 +35,9 @@ pub(super) fn define(library: &mut Library) {
     library.test("record(source: observable, until_ms?: int) -> array", "Its signals, with their times.", |args| {
         Session::current()?.record(&args.observable(0)?, args.optional(1, Args::millis)?)
     });
+    library.test("items(source: observable) -> array", "All its items. Its error is raised.", |args| {
+        Session::current()?.items(args.observable(0)?)
+    });
     library.test("timeline(events: array) -> observable", "The inverse of `record`.", |args| {
         Ok(timeline(args.array(0)?).map_err(|problem| args.error(problem))?.into())
     });
