@@ -1,0 +1,91 @@
+//! The examples in the README and under docs/ load, and their tests pass.
+//!
+//! A `rhai` block whose first line is `// scripts/PATH` is that whole file. A page's `toml` blocks
+//! that start with `# weft.toml` make up its config. Each page is a project of its own.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use weft_host_api::script::library::{Class, LIBRARY};
+
+use crate::support::Project;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn pages_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let pages = entries.flat_map(|path| if path.is_dir() { pages_under(&path) } else { vec![path] });
+    pages.filter(|path| path.extension().is_some_and(|ending| ending == "md")).collect()
+}
+
+/// The files that a page's examples make up, by path.
+fn examples(page: &str) -> BTreeMap<String, String> {
+    let mut files = BTreeMap::<String, String>::new();
+    let mut lines = page.lines();
+    while let Some(language) = lines.by_ref().find_map(|line| line.trim_start().strip_prefix("```")) {
+        let block: Vec<_> = lines.by_ref().take_while(|line| line.trim() != "```").collect();
+        let path = match (language, block.first().map(|line| line.split_whitespace().collect::<Vec<_>>()).as_deref()) {
+            ("rhai", Some(["//", path, ..])) if path.starts_with("scripts/") => *path,
+            ("toml", Some(["#", "weft.toml", ..])) => "weft.toml",
+            _ => continue,
+        };
+        assert!(path == "weft.toml" || !files.contains_key(path), "{path} is given twice");
+        files.entry(path.into()).or_default().push_str(&(block.join("\n") + "\n"));
+    }
+    files
+}
+
+/// How many tests passed, or what went wrong.
+fn try_out(files: &BTreeMap<String, String>) -> Result<usize, String> {
+    let project = Project::new();
+    fs::create_dir(project.path("scripts")).unwrap();
+    files.iter().for_each(|(path, text)| drop(project.write(path, text)));
+    let mut passed = 0;
+    for args in [&["check"][..], &["test", "--lowering", "off"], &["test"]] {
+        let ran = project.run(args);
+        if ran.code != 0 {
+            return Err(ran.output());
+        }
+        passed = ran.stdout.lines().filter(|line| line.starts_with("ok ")).count();
+    }
+    Ok(passed)
+}
+
+#[test]
+fn examples_load_and_their_tests_pass() {
+    let readme = Path::new(ROOT).join("README.md");
+    let (mut passed, mut failures) = (0, Vec::new());
+    for page in pages_under(&Path::new(ROOT).join("docs")).into_iter().chain(readme.exists().then_some(readme)) {
+        let files = examples(&fs::read_to_string(&page).unwrap());
+        match if files.is_empty() { Ok(0) } else { try_out(&files) } {
+            Ok(count) => passed += count,
+            Err(output) => failures.push(format!("{}:\n{output}", page.display())),
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(passed >= operators().count(), "only {passed} examples ran");
+}
+
+fn operators() -> impl Iterator<Item = &'static str> {
+    let functions = LIBRARY.functions.iter().filter(|function| function.class != Class::Test);
+    functions.filter(|function| function.returns == "observable").map(|function| function.name)
+}
+
+#[test]
+fn every_operator_has_an_entry_in_the_template_and_a_place_in_the_index() {
+    let folder = Path::new(ROOT).join("docs/operators");
+    let pages: String = pages_under(&folder).iter().map(|page| fs::read_to_string(page).unwrap()).collect();
+    let index = fs::read_to_string(folder.with_extension("md")).unwrap();
+    let by_intent = index.split("\n## ").find(|section| section.starts_with("By intent")).unwrap();
+    for name in operators() {
+        let entry = pages.split("\n## ").find(|entry| entry.starts_with(&format!("{name}\n"))).expect(name);
+        let example = format!("// scripts/examples/{name}.test.rhai");
+        for part in ["```text", "| Order | Concurrency | Buffering |", &example] {
+            assert!(entry.contains(part), "the entry of `{name}` lacks {part}");
+        }
+        assert!(by_intent.contains(&format!(".md#{name})")), "the index lacks `{name}`");
+    }
+}
