@@ -2,5 +2,8 @@
 
 mod support;
 
+mod backpressure;
 mod cli;
 mod isolation;
+mod manual;
+mod script_tests;

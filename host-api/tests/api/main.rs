@@ -1,0 +1,3 @@
+//! Drives the library through its public interface. A module for each topic.
+
+mod rx;

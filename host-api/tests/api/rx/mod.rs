@@ -1,0 +1,40 @@
+//! The operators, as scripts use them.
+
+mod bad_input;
+mod conformance;
+mod fine_points;
+mod scale;
+mod timelines;
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+use weft_host_api::{
+    Result,
+    config::Config,
+    script::{Files, Program},
+    testing::Test,
+};
+
+const FILE: &str = "t/t.test.rhai";
+
+fn program(text: &str, config: &str, is_lowering: bool) -> Arc<Program> {
+    let config = Config::parse("weft.toml".as_ref(), config, None).unwrap_or_else(|found| panic!("{}", found[0]));
+    let files = Files::from([(FILE.to_owned(), text.into())]);
+    Program::check_with("t", files, config, is_lowering).unwrap_or_else(|found| panic!("{}", found[0]))
+}
+
+/// What each `test_` function of a file returns.
+fn run(text: &str, config: &str, is_lowering: bool) -> Vec<(String, Result<Json>)> {
+    let tests = Test::all_in(&program(text, config, is_lowering), FILE);
+    assert!(!tests.is_empty());
+    let outcome = |test: &Test| Ok(serde_json::from_str(&test.run("t", &Arc::default())?.to_json_string()?).unwrap());
+    tests.iter().map(|test| (test.name.clone(), outcome(test))).collect()
+}
+
+/// Runs a file of script tests, with lowering on and off.
+fn assert_all_pass(text: &str, config: &str) {
+    let outcomes = [true, false].into_iter().flat_map(|is_lowering| run(text, config, is_lowering));
+    let failures: Vec<_> = outcomes.filter_map(|(name, outcome)| Some(format!("{name}: {}", outcome.err()?))).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
