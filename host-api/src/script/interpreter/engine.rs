@@ -13,7 +13,7 @@ use rhai::{
     },
 };
 
-use super::{RhaiResult, dispatch, emit, handle, intrinsics};
+use super::{RhaiResult, dispatch, emit, handle, intrinsics, text};
 use crate::scope::budget;
 
 /// The parser recurses, and so does everything that walks its trees.
@@ -41,6 +41,7 @@ fn build() -> Engine {
     dispatch::register(&mut natives);
     handle::register(&mut natives);
     intrinsics::register(&mut natives);
+    text::register(&mut natives);
     emit::add_trampolines(&mut module);
 
     let mut engine = Engine::new_raw();

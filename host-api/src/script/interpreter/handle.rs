@@ -2,7 +2,7 @@
 
 use std::{any::TypeId, rc::Rc};
 
-use rhai::{Dynamic, EvalAltResult, ImmutableString, NativeCallContext, Position};
+use rhai::{Dynamic, EvalAltResult, NativeCallContext, Position};
 
 use super::{
     RhaiResult,
@@ -11,7 +11,7 @@ use super::{
     errors::{OrThrow, mistake},
 };
 use crate::{
-    Error, Value,
+    Value,
     script::{lowered::operators, names::GETTERS},
     value::Kind,
 };
@@ -19,8 +19,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Handle(pub Value);
 
-const HANDLE: TypeId = TypeId::of::<Handle>();
-const STRING: TypeId = TypeId::of::<ImmutableString>();
+pub const HANDLE: TypeId = TypeId::of::<Handle>();
 
 /// Every property is read through these, whatever its name, unless it is one of `GETTERS`.
 pub const GET: &str = "$get";
@@ -76,7 +75,7 @@ pub fn register(natives: &mut Natives) {
         set(&edge, args[0], &key, value, is_assignment)
     });
     for symbol in ["==", "!=", "<", "<=", ">", ">=", "+", "+="] {
-        for types in [[HANDLE, ANY], [ANY, HANDLE], [STRING, HANDLE]] {
+        for types in [[HANDLE, ANY], [ANY, HANDLE]] {
             natives.add(symbol, &types, move |context, args| operator(context, symbol, args));
         }
     }
@@ -88,9 +87,6 @@ pub fn register(natives: &mut Natives) {
         natives.add(symbol, &[ANY, HANDLE], refuse);
     }
     natives.add("-", &[HANDLE], refuse);
-    for name in ["to_string", "to_debug"] {
-        natives.add(name, &[HANDLE], |context, args| text(context, args[0]));
-    }
     natives.0.set_iter_result(TypeId::of::<Elements>(), |elements| {
         let Elements(array, edge) = elements.cast();
         Box::new((0..).map_while(move |index| Some(Ok(edge.to_dynamic(&array.as_array()?.get(index)?)))))
@@ -222,16 +218,6 @@ fn operator(context: &NativeCallContext, symbol: &'static str, args: &mut [&mut 
             args[0].as_array_mut()?.push(item);
             return Ok(Dynamic::UNIT);
         }
-        ("+" | "+=", ["string", _]) | ("+", [_, "string"]) => {
-            let handle = usize::from(types[0] == "string");
-            let mut text = text(context, args[handle])?;
-            let [left, right] = args else { unreachable!("it is registered with two") };
-            return context.call_native_fn_raw(
-                symbol,
-                handle == 1,
-                &mut if handle == 1 { [left, &mut text] } else { [&mut text, right] },
-            );
-        }
         ("==" | "!=", [left, right]) if left != right || !matches!(left, "array" | "map") => {
             let digits = |arg: &Dynamic| Handle::value_of(arg)?.scalar_text().map(String::from);
             let is_equal = left == right && digits(args[0]).is_some() && digits(args[0]) == digits(args[1]);
@@ -258,17 +244,4 @@ pub fn not_found(name: &str, args: &[&mut Dynamic], edge: &Edge) -> Box<EvalAltR
 fn is_operator(name: &str) -> bool {
     let overloads = crate::script::names::named(name).iter();
     overloads.flat_map(|named| named.host_functions()).any(|function| function.receiver() == Some("observable"))
-}
-
-/// Any value as it appears within a string.
-pub fn text(context: &NativeCallContext, value: &mut Dynamic) -> RhaiResult {
-    let Some(held) = Handle::value_of(value) else {
-        return context.call_native_fn_raw("to_string", true, &mut [value]);
-    };
-    match &held {
-        _ if is_container(held.kind()) => text(context, &mut Edge::of(context).open(&held).or_throw()?),
-        _ if let Some(digits) = held.scalar_text() => Ok(digits.as_ref().into()),
-        _ if let Some(error) = held.as_opaque::<Error>() => Ok(error.message.as_str().into()),
-        _ => mistake(format!("a value of type `{}` cannot be part of a string", held.type_name())),
-    }
 }

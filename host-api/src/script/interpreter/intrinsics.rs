@@ -15,6 +15,7 @@ use super::{
     errors::{self, OrThrow, mistake},
     guards,
     handle::{self, Elements, Handle},
+    text,
 };
 use crate::{
     Result, Site, Value,
@@ -98,7 +99,7 @@ pub fn register(natives: &mut Natives) {
     add(TEXT, |context, mut value| match value.as_int() {
         Ok(int) => Ok(itoa::Buffer::new().format(int).into()),
         _ if value.is_string() => Ok(value),
-        _ => handle::text(context, &mut value),
+        _ => text::of(context, &mut value),
     });
     add(ASSIGNED, |_, mut index| {
         index.set_tag(handle::ASSIGNED);

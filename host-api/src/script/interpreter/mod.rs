@@ -11,6 +11,7 @@ mod errors;
 mod guards;
 mod handle;
 mod intrinsics;
+mod text;
 
 use std::{cell::RefCell, rc::Rc};
 

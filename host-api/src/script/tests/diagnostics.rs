@@ -154,6 +154,7 @@ fn a_secret_is_a_key_and_never_text() {
     for body in [
         "secrets::key",
         "`${secrets::key}`",
+        "`${[secrets::key]}`",
         "\"\" + secrets::key",
         "[secrets::key].join(\"\")",
         "throw secrets::key",
@@ -161,7 +162,7 @@ fn a_secret_is_a_key_and_never_text() {
     ] {
         assert!(!run(body).unwrap_err().to_string().contains("hunter2"), "{body}");
     }
-    assert_eq!(run("[secrets::key == \"hunter2\", `${[secrets::key]}`]").unwrap(), r#"[false,"[value]"]"#);
+    assert_eq!(run("secrets::key == \"hunter2\"").unwrap(), "false");
 }
 
 #[test]

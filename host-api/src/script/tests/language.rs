@@ -70,7 +70,7 @@ fn arrays_have_methods_that_change_nothing() {
 
 #[test]
 fn what_is_not_data_never_becomes_text() {
-    for body in ["`${just(1)}`", "\"a\" + just(1)", "just(1).to_string()"] {
+    for body in ["`${just(1)}`", "\"a\" + just(1)", "just(1).to_string()", "\"a\" + [#{ a: just(1) }]"] {
         assert!(run(body, "0").unwrap_err().contains("`observable` cannot be part of a string"), "{body}");
     }
 }
