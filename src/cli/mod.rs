@@ -5,12 +5,15 @@
 mod check;
 mod completions;
 mod definitions;
+mod demo;
 mod init;
+mod logs;
 mod openapi;
 mod options;
 mod run;
 mod serve;
 mod test;
+mod traces;
 
 use std::process::ExitCode;
 
@@ -34,10 +37,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(Box<serve::Args>),
+    Demo(Box<demo::Args>),
     Init(init::Args),
     Test(test::Args),
     Check(check::Args),
     Run(Box<run::Args>),
+    Logs(logs::Args),
+    Traces(traces::Args),
     Openapi(openapi::Args),
     Definitions(definitions::Args),
     Completions(completions::Args),
@@ -47,7 +53,10 @@ impl Command {
     /// A command that has printed its own problems returns `ExitCode::FAILURE` rather than an error.
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Demo(args) => args.run(),
             Self::Init(args) => args.run(),
+            Self::Logs(args) => crate::server::local_runtime()?.block_on(args.run()),
+            Self::Traces(args) => crate::server::local_runtime()?.block_on(args.run()),
             Self::Test(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Check(args) => args.run(),

@@ -8,19 +8,19 @@ use std::{
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method, Request, Uri, header};
+use http::{HeaderName, HeaderValue, Method, Request, Uri};
 use http_body_util::BodyExt;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use weft_host_api::{endpoint::app_name, scope::Errand, value::Json};
 
 use super::{Project, check::load_apps};
 use crate::{
     live::{Live, Serving, Table},
-    observe,
-    server::{self, Claims, Node, Timeouts, Worker},
+    observe::{
+        self, Observer,
+        traces::{Search, Waterfall},
+    },
+    server::{self, Claims, Node, Timeouts, Worker, by_hand},
 };
-
-const NOT_IN_URLS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 /// Answer one request with no server, and show its calls
 #[derive(clap::Args)]
@@ -30,10 +30,10 @@ pub struct Args {
     #[arg(value_parser = |name: &str| Method::from_bytes(name.to_uppercase().as_bytes()))]
     method: Option<Method>,
     /// With its query, as in '/tv/home?page=2'
-    #[arg(value_parser = path)]
+    #[arg(value_parser = by_hand::path)]
     path: Uri,
     /// A header, as in 'accept-language: de'
-    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header_line)]
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = by_hand::header_line)]
     headers: Vec<(HeaderName, HeaderValue)>,
     /// The body; @FILE reads it from a file, and @- from standard input
     #[arg(short, long, value_name = "BODY", allow_hyphen_values = true)]
@@ -61,11 +61,12 @@ impl Args {
             let config = app.program.config.clone();
             live.replace(Table { config, apps: [(name.into(), Serving { live: app, canary: None })].into() });
         }
-        server::local_runtime()?.block_on(self.answer(Worker::new(Node::new(live, Timeouts::default())), request))
+        let node = Node::new(live.clone(), Timeouts::default(), Observer::new("local", live));
+        server::local_runtime()?.block_on(self.answer(Worker::new(node), request))
     }
 
     async fn answer(&self, worker: std::rc::Rc<Worker>, request: Request<Bytes>) -> Result<ExitCode> {
-        let (head, mut reply) = worker.respond(request).await.into_parts();
+        let (head, mut reply) = worker.clone().respond(request).await.into_parts();
         let mut out = std::io::stdout();
         if self.include {
             writeln!(out, "{}", head.status)?;
@@ -86,20 +87,20 @@ impl Args {
             eprintln!();
         }
         Errand::all_done().await;
-        eprintln!("{}", head.status);
-        Ok(if reply.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        let status = if reply.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        // That ends the request, now that its detached calls are in its trace too.
+        drop(reply);
+        match worker.node.observer.traces(&Search::default()).first() {
+            Some(trace) => eprint!("{}", Waterfall(trace)),
+            None => eprintln!("{}", head.status),
+        }
+        Ok(status)
     }
 
     fn request(&self) -> Result<Request<Bytes>> {
-        let mut request = Request::new(self.body()?);
-        let implied = if self.data.is_some() { Method::POST } else { Method::GET };
-        (*request.method_mut(), *request.uri_mut()) = (self.method.clone().unwrap_or(implied), self.path.clone());
-        request.headers_mut().extend(self.headers.iter().cloned());
-        if self.data.is_some() {
-            let (content_type, length) = (guess_type(request.body()), request.body().len());
-            request.headers_mut().entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
-            request.headers_mut().insert(header::CONTENT_LENGTH, length.into());
-        }
+        let body = self.data.is_some().then(|| self.body()).transpose()?;
+        let method = self.method.clone().unwrap_or(if body.is_some() { Method::POST } else { Method::GET });
+        let mut request = by_hand::request(method, self.path.clone(), &self.headers, body);
         if let Some(json) = self.claims.clone() {
             request.extensions_mut().insert(Claims { json, expiry: None });
         }
@@ -117,30 +118,6 @@ impl Args {
     }
 }
 
-/// What looks like JSON is taken for it even if it is malformed, so that the mistake is reported.
-fn guess_type(body: &Bytes) -> &'static str {
-    let text = String::from_utf8_lossy(body);
-    let text = text.trim_start_matches('\u{feff}').trim();
-    if text.starts_with(['{', '[']) || Json::parse(body.clone()).is_ok() {
-        "application/json"
-    } else if text.contains('=') && !text.contains('\n') {
-        "application/x-www-form-urlencoded"
-    } else {
-        "text/plain"
-    }
-}
-
-fn path(text: &str) -> Result<Uri, &'static str> {
-    let encoded = utf8_percent_encode(text, NOT_IN_URLS).to_string();
-    let uri = if encoded.starts_with('/') { encoded.parse() } else { format!("/{encoded}").parse() };
-    uri.map_err(|_| "expected a path such as /tv/home")
-}
-
 fn json(text: &str) -> Result<Json, String> {
     Json::parse(text.to_owned().into()).map_err(|error| error.to_string())
-}
-
-fn header_line(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
-    (text.split_once(':').and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim().parse().ok()?))))
-        .ok_or("expected a header such as 'accept-language: de'")
 }

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     admin,
     live::Live,
-    observe,
+    observe::{self, Observer},
     release::{self, Releases},
     server::{self, Node, Server, crash},
 };
@@ -35,15 +35,19 @@ pub struct Started<'a> {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
+        self.run_with(None, |_| ())
+    }
+
+    /// Serves until SIGTERM or SIGINT. The routes of a `demo` join those of the admin address.
+    pub fn run_with(self, demo: Option<admin::Routes>, on_start: impl FnOnce(Started<'_>)) -> Result<ExitCode> {
         let runtime = server::local_runtime()?;
-        let result = runtime.block_on(self.serve(admin::Routes::new(), |_| ()));
+        let result = runtime.block_on(self.serve(demo, on_start));
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         result.map(|()| ExitCode::SUCCESS)
     }
 
-    /// Serves until SIGTERM or SIGINT. `routes` join those of the admin address.
-    pub async fn serve(self, routes: admin::Routes, on_start: impl FnOnce(Started<'_>)) -> Result<()> {
+    async fn serve(self, demo: Option<admin::Routes>, on_start: impl FnOnce(Started<'_>)) -> Result<()> {
         let _flush = self.log.init();
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let listener = server::Listener::bind(&self.server).await?;
@@ -57,7 +61,10 @@ impl Args {
             _ = interrupt.recv() => return Ok(()),
         };
         let _crash_watch = crash::Watch::start(&state)?;
-        let server = Server::start(listener, &self.server, Node::new(live, self.server.timeouts))?;
+        let observer = Observer::start(releases.options.node.as_deref().unwrap_or("local"), live.clone())?;
+        let server = Server::start(listener, &self.server, Node::new(live, self.server.timeouts, observer.clone()))?;
+        let routes = observe::api::routes(observer.clone(), server.workers[0].clone(), demo.is_some());
+        let routes = routes.merge(demo.unwrap_or_default());
         let admin = admin_listener.serve(releases.clone(), routes.merge(crate::openapi::routes()))?;
         // A node whose output is closed serves all the same.
         let _ = writeln!(std::io::stdout(), "serving on {url}\nadmin on {admin_url}");
@@ -71,6 +78,7 @@ impl Args {
         let shut_down = async {
             server.drain().await;
             tokio::join!(releases.stop(), server.finish());
+            observer.finish().await;
         };
         // A supervisor may well repeat SIGTERM, but a second Ctrl-C means now.
         tokio::select! {

@@ -2,4 +2,5 @@
 
 pub mod backends;
 mod catalogue;
+pub mod controls;
 pub mod template;

@@ -3,6 +3,7 @@
 //! A connection belongs to one [`Worker`], and so do its requests. Workers share only the [`Node`].
 
 mod acceptor;
+pub mod by_hand;
 mod canary;
 mod connection;
 mod cors;
@@ -28,11 +29,12 @@ pub use options::{Options, Timeouts};
 use tokio::sync::watch;
 pub use worker::{Worker, WorkerHandle, local_runtime};
 
-use crate::live::Live;
+use crate::{live::Live, observe::Observer};
 
 /// What all workers share.
 pub struct Node {
     pub live: Arc<Live>,
+    pub observer: Arc<Observer>,
     timeouts: Timeouts,
     key_sets: jwt::KeySets,
     /// Set once it accepts no more connections.
@@ -40,8 +42,8 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(live: Arc<Live>, timeouts: Timeouts) -> Arc<Self> {
-        Arc::new(Self { live, timeouts, key_sets: Default::default(), is_stopping: Default::default() })
+    pub fn new(live: Arc<Live>, timeouts: Timeouts, observer: Arc<Observer>) -> Arc<Self> {
+        Arc::new(Self { live, observer, timeouts, key_sets: Default::default(), is_stopping: Default::default() })
     }
 
     async fn stopping(&self) {

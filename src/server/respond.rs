@@ -88,6 +88,7 @@ async fn run<B: Body<Data = Bytes> + Unpin>(
     let expiry = claims.as_ref().and_then(|claims| claims.expiry);
     let answer = exchange.answer(bytes, claims.map(|claims| claims.json)).await;
     if answer.response.body().as_full().is_none() {
+        visit.streaming_since = Some(tokio::time::Instant::now());
         visit.stream_end = Some(lifetime::watch(node.clone(), exchange.app(), expiry));
     }
     Ok(answer)

@@ -7,6 +7,10 @@ use tokio::time::Instant;
 use weft_host_api::endpoint::{Admission, Exchange, Problem};
 
 use super::{Worker, lifetime::StreamEnd, link::OpenRequest};
+use crate::observe::traces::Ended;
+
+/// What proxies commonly record for a client that left before its answer.
+const CLIENT_LEFT: u16 = 499;
 
 /// Dropped once the answer's last byte is handed to the connection, or the client has left.
 pub struct Visit {
@@ -14,6 +18,8 @@ pub struct Visit {
     /// Has the app, route, method, path and scope. `None` if the path belongs to no app.
     pub exchange: Option<Exchange>,
     pub started: Instant,
+    /// For a stream, when its headers were ready.
+    pub(super) streaming_since: Option<Instant>,
     /// `None` if the client left before the answer began.
     pub status: Option<StatusCode>,
     /// What the answer reports, or what ended its stream.
@@ -32,6 +38,7 @@ impl Visit {
             worker,
             exchange,
             started: Instant::now(),
+            streaming_since: None,
             status: None,
             problem: None,
             open,
@@ -48,5 +55,13 @@ impl Drop for Visit {
         if let Some(exchange) = self.exchange.as_ref().filter(|_| self.admission.is_some() && self.status.is_some()) {
             exchange.judge(self.problem.as_ref());
         }
+        let Some(exchange) = &self.exchange else { return self.worker.recorder.record_stray() };
+        self.worker.recorder.record(&Ended {
+            exchange,
+            status: self.status.map_or(CLIENT_LEFT, |status| status.as_u16()),
+            problem: self.problem.as_ref(),
+            start: self.started,
+            streaming_since: self.streaming_since,
+        });
     }
 }

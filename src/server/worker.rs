@@ -20,7 +20,7 @@ use weft_host_api::{
 };
 
 use super::{Node, link::Link};
-use crate::cli::STACK_SIZE;
+use crate::{cli::STACK_SIZE, observe::Recorder};
 
 const ROUND: Duration = Duration::from_millis(500);
 const ROUND_WHEN_STOPPING: Duration = Duration::from_millis(20);
@@ -30,6 +30,7 @@ const ROUNDS_BETWEEN_RETURNS: u32 = 20;
 
 pub struct Worker {
     pub node: Arc<Node>,
+    pub(super) recorder: Recorder,
     links: RefCell<Vec<Weak<Link>>>,
     /// Requests that ended in this round.
     pub(super) ended: Cell<u32>,
@@ -106,7 +107,7 @@ impl WorkerHandle {
 
 impl Worker {
     pub fn new(node: Arc<Node>) -> Rc<Self> {
-        Rc::new(Self { node, links: RefCell::default(), ended: Cell::new(0) })
+        Rc::new(Self { recorder: node.observer.recorder(), node, links: RefCell::default(), ended: Cell::new(0) })
     }
 
     pub(super) fn new_link(&self) -> Rc<Link> {

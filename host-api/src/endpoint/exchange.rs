@@ -72,6 +72,11 @@ impl Exchange {
         self.0.route.map(|index| &self.0.app.routes.all[index])
     }
 
+    /// Its route's place in [`App::routes`].
+    pub fn route_index(&self) -> Option<usize> {
+        self.0.route
+    }
+
     pub fn handler(&self) -> Option<&Handler> {
         let method = if self.method() == Method::HEAD { &Method::GET } else { self.method() };
         self.route()?.handlers.iter().find(|handler| handler.method == method)

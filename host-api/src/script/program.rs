@@ -11,7 +11,7 @@ use std::{
 use super::{
     function::Closure,
     load,
-    tree::{FunctionId, Tree},
+    tree::{Callee, Expr, FunctionId, Tree},
     unit::Unit,
 };
 use crate::{Diagnostic, Error, Result, config::Config, value::Func};
@@ -83,6 +83,12 @@ impl Program {
 
     pub fn explain(&self, path: &str) -> &[Explanation] {
         self.outlines.get(path).map_or(&[], |outline| &outline.explanations)
+    }
+
+    /// The backend calls that its code names, with repeats.
+    pub fn service_calls(&self) -> impl Iterator<Item = &Arc<crate::service::Call>> {
+        let calls = self.tree.functions.iter().flat_map(|function| function.body.descendants()).flat_map(Expr::calls);
+        calls.filter_map(|(callee, ..)| if let Callee::Service(call) = callee { Some(call) } else { None })
     }
 
     /// This worker's copy of `functions(path)[index]`. Call it within a scope.

@@ -20,7 +20,7 @@ pub const LATENCY_BOUNDS: [Duration; BOUNDS_IN_MICROS.len()] = {
 
 pub(super) const BUCKETS: usize = LATENCY_BOUNDS.len() + 1;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Histogram {
     /// Not cumulative; see [`LATENCY_BOUNDS`].
     pub buckets: [u64; BUCKETS],
@@ -30,6 +30,17 @@ pub struct Histogram {
 impl Histogram {
     pub fn bucket_of(latency: Duration) -> usize {
         LATENCY_BOUNDS.iter().take_while(|bound| latency > **bound).count()
+    }
+
+    #[inline]
+    pub fn record(&mut self, latency: Duration) {
+        self.buckets[Self::bucket_of(latency)] += 1;
+        self.sum += latency;
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.buckets.iter_mut().zip(other.buckets).for_each(|(own, other)| *own += other);
+        self.sum += other.sum;
     }
 
     pub fn count(&self) -> u64 {

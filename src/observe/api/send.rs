@@ -1,0 +1,86 @@
+//! `POST /api/send`: a request to one of this node's endpoints, treated like any client's.
+
+use std::{rc::Rc, time::Duration};
+
+use axum::{Extension, Json, http::StatusCode};
+use bytes::Bytes;
+use http::Request;
+use http_body_util::BodyExt;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+use weft_host_api::endpoint::{X_REQUEST_ID, app_name};
+
+use super::bad_request;
+use crate::{
+    admin::{ApiError, Caller},
+    server::{Worker, WorkerHandle, by_hand},
+};
+
+const LONGEST_BODY: usize = 64 * 1024;
+/// How much of a stream is shown.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(Deserialize)]
+pub(super) struct Order {
+    method: String,
+    path: String,
+    /// Each as `name: value`.
+    #[serde(default)]
+    headers: Vec<String>,
+    #[serde(default)]
+    body: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Sent {
+    id: String,
+    status: u16,
+    headers: Vec<(String, String)>,
+    body: String,
+    is_cut: bool,
+}
+
+pub(super) async fn send(
+    Extension(worker): Extension<WorkerHandle>,
+    caller: Caller,
+    Json(order): Json<Order>,
+) -> Result<Json<Sent>, ApiError> {
+    let request = order.into_request().map_err(bad_request)?;
+    caller.require_app(&app_name(request.uri().path()))?;
+    let (report, sent) = oneshot::channel();
+    worker.run(async move |worker| drop(report.send(exchange(worker, request).await)));
+    sent.await.map(Json).map_err(|_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the node is shutting down"))
+}
+
+impl Order {
+    fn into_request(self) -> Result<Request<Bytes>, &'static str> {
+        let method = self.method.parse().map_err(|_| "expected a method such as GET")?;
+        let headers = self.headers.iter().map(|line| by_hand::header_line(line)).collect::<Result<Vec<_>, _>>()?;
+        let body = (!self.body.is_empty()).then(|| self.body.into());
+        Ok(by_hand::request(method, by_hand::path(&self.path)?, &headers, body))
+    }
+}
+
+async fn exchange(worker: Rc<Worker>, request: Request<Bytes>) -> Sent {
+    let (head, mut reply) = worker.respond(request).await.into_parts();
+    let mut body = Vec::new();
+    let read = async {
+        while let Some(Ok(frame)) = reply.frame().await {
+            let chunk = frame.into_data().unwrap_or_default();
+            body.extend_from_slice(&chunk[..chunk.len().min(LONGEST_BODY)]);
+            if body.len() >= LONGEST_BODY {
+                return false;
+            }
+        }
+        true
+    };
+    let is_whole = tokio::time::timeout(LONGEST_WAIT, read).await.unwrap_or(false);
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Sent {
+        id: head.headers.get(&X_REQUEST_ID).map(|id| text(id.as_bytes())).unwrap_or_default(),
+        status: head.status.as_u16(),
+        headers: head.headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes()))).collect(),
+        body: text(&body),
+        is_cut: !is_whole,
+    }
+}

@@ -1,0 +1,71 @@
+//! `GET /api/traffic`: how each release and each of its endpoints is doing.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Gathered, Observed, Survey};
+use crate::{
+    admin::ApiError,
+    observe::{
+        Traffic,
+        traces::{millis, time_of},
+    },
+};
+
+#[derive(Deserialize)]
+pub(super) struct Wanted {
+    /// With it, the app's endpoints are listed too.
+    app: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Usage {
+    app: String,
+    release: String,
+    /// `None` for the release as a whole.
+    route: Option<String>,
+    requests: u64,
+    #[serde(flatten)]
+    traffic: Traffic,
+    p50_ms: f64,
+    p99_ms: f64,
+    last_used: Option<Timestamp>,
+}
+
+pub(super) async fn list(observer: Observed, survey: Survey<Wanted>) -> Result<Json<Gathered<Usage>>, ApiError> {
+    let only = survey.query.app.as_deref();
+    only.map_or(Ok(()), |app| survey.caller.require_app(app))?;
+    let mut own = Vec::new();
+    for (endpoint, tally) in observer.tallies() {
+        let usage = |route| Usage {
+            app: endpoint.app.to_string(),
+            release: endpoint.release.to_string(),
+            route,
+            traffic: tally.traffic,
+            last_used: tally.last_used.map(time_of),
+            ..Usage::default()
+        };
+        if only.is_none_or(|app| *app == *endpoint.app) && survey.caller.may_access(&endpoint.app) {
+            own.push(usage(None));
+            own.extend(only.map(|_| usage(Some(endpoint.route.to_string()))));
+        }
+    }
+    let all = survey.gather(own).await;
+    Ok(Json(Gathered { items: added_up(all.items), ..all }))
+}
+
+fn added_up(parts: Vec<Usage>) -> Vec<Usage> {
+    let mut sums = BTreeMap::<_, (Traffic, Option<Timestamp>)>::new();
+    for part in parts {
+        let (traffic, last_used) = sums.entry((part.app, part.release, part.route)).or_default();
+        traffic.merge(&part.traffic);
+        *last_used = part.last_used.max(*last_used);
+    }
+    Vec::from_iter(sums.into_iter().map(|((app, release, route), (traffic, last_used))| {
+        let [p50_ms, p99_ms] = [0.5, 0.99].map(|share| millis(traffic.latency.quantile(share)));
+        Usage { app, release, route, requests: traffic.requests(), traffic, p50_ms, p99_ms, last_used }
+    }))
+}

@@ -1,0 +1,107 @@
+//! `/hystrix.stream`, for the dashboards and aggregators that read it.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use axum::response::{Sse, sse::Event};
+use futures_util::{Stream, StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::time::MissedTickBehavior;
+use weft_host_api::{
+    service::{BreakerState, Call, Forced, OnFailure},
+    trace::Outcome,
+};
+
+use super::{
+    Observer,
+    calls::{Lately, WINDOW},
+};
+
+const PERIOD: Duration = Duration::from_millis(500);
+const PERCENTILES: [f64; 9] = [0.0, 25.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 100.0];
+
+/// It ends when `visible` gives `None`.
+pub(super) fn events(
+    observer: Arc<Observer>,
+    visible: impl Fn() -> Option<Vec<Arc<Call>>> + Send + 'static,
+) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+    let mut ticks = tokio::time::interval(PERIOD);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let rounds = stream::poll_fn(move |cx| ticks.poll_tick(cx).map(|_| visible()));
+    let events = rounds.flat_map(move |calls| {
+        let event =
+            |call: &Arc<Call>| Event::default().data(command(call, &observer.calls.lately(call, WINDOW)).to_string());
+        let mut events: Vec<_> = calls.iter().map(event).collect();
+        events.extend(calls.is_empty().then(|| Event::default().comment("ping")));
+        stream::iter(events)
+    });
+    Sse::new(events.map(Ok))
+}
+
+fn command(call: &Call, lately: &Lately) -> Value {
+    let (settings, breaker) = (&call.settings, call.settings.breaker.unwrap_or_default());
+    let (count, latency) = (|outcome| lately.totals.count(outcome), &lately.totals.latency);
+    let failures = lately.sum(Outcome::is_backend_fault) - count(Outcome::Timeout);
+    // Hystrix leaves short circuits and bad requests out of a command's health.
+    let errors = failures + count(Outcome::Timeout) + count(Outcome::Rejected);
+    let requests = errors + count(Outcome::Success);
+    let unanswered = if matches!(settings.on_failure, OnFailure::Error) { lately.errors() } else { 0 };
+    let percentiles = PERCENTILES.map(|percent| (percent.to_string(), millis(latency.quantile(percent / 100.0))));
+    let (percentiles, mean) = (Value::from_iter(percentiles), millis(latency.mean()));
+
+    let mut command = json!({
+        "type": "HystrixCommand",
+        "name": format!("{}::{}", call.service, call.name),
+        "group": call.service,
+        "currentTime": jiff::Timestamp::now().as_millisecond(),
+        "reportingHosts": 1,
+        "isCircuitBreakerOpen": call.breaker_state() != BreakerState::Closed,
+        "errorPercentage": 100 * errors / requests.max(1),
+        "errorCount": errors,
+        "requestCount": requests,
+        "currentConcurrentExecutionCount": lately.totals.in_flight,
+        "latencyExecute_mean": mean,
+        "latencyExecute": percentiles,
+        "latencyTotal_mean": mean,
+        "latencyTotal": percentiles,
+    });
+    for (name, count) in [
+        ("Success", count(Outcome::Success)),
+        ("Failure", failures),
+        ("Timeout", count(Outcome::Timeout)),
+        ("ShortCircuited", count(Outcome::ShortCircuited)),
+        ("SemaphoreRejected", count(Outcome::Rejected)),
+        ("ThreadPoolRejected", 0),
+        ("BadRequests", count(Outcome::ClientError)),
+        ("CollapsedRequests", count(Outcome::Batched)),
+        ("ResponsesFromCache", count(Outcome::Cached) + count(Outcome::Merged)),
+        ("ExceptionsThrown", unanswered.saturating_sub(count(Outcome::Stale)) + count(Outcome::ClientError)),
+        ("FallbackSuccess", count(Outcome::Fallback) + count(Outcome::Stale)),
+        ("FallbackFailure", 0),
+        ("FallbackRejection", 0),
+    ] {
+        command[format!("rollingCount{name}")] = count.into();
+    }
+    for (name, value) in [
+        ("circuitBreakerRequestVolumeThreshold", json!(breaker.min_calls)),
+        ("circuitBreakerSleepWindowInMilliseconds", json!(millis(breaker.sleep))),
+        ("circuitBreakerErrorThresholdPercentage", json!(breaker.error_percent)),
+        ("circuitBreakerForceOpen", json!(call.forced() == Forced::Open)),
+        ("circuitBreakerForceClosed", json!(call.forced() == Forced::Closed)),
+        ("circuitBreakerEnabled", json!(settings.breaker.is_some())),
+        ("executionIsolationStrategy", json!("SEMAPHORE")),
+        ("executionIsolationThreadTimeoutInMilliseconds", json!(millis(settings.timeout))),
+        ("executionIsolationThreadInterruptOnTimeout", json!(true)),
+        ("executionIsolationSemaphoreMaxConcurrentRequests", json!(settings.max_concurrent)),
+        ("fallbackIsolationSemaphoreMaxConcurrentRequests", json!(settings.max_concurrent)),
+        ("metricsRollingStatisticalWindowInMilliseconds", json!(millis(WINDOW))),
+        ("requestCacheEnabled", json!(settings.is_read)),
+        ("requestLogEnabled", json!(true)),
+    ] {
+        command[format!("propertyValue_{name}")] = value;
+    }
+    command
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis() as u64
+}

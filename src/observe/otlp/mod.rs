@@ -1,0 +1,130 @@
+//! Sends traces to an OpenTelemetry collector. A slow or absent one costs traces, and never requests.
+
+mod settings;
+mod spans;
+mod wire;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::Result;
+use bytes::Bytes;
+use http::{Request, header::CONTENT_TYPE};
+use parking_lot::Mutex;
+use settings::Settings;
+use tokio::{sync::Notify, time::timeout};
+use weft_host_api::trace::TraceContext;
+
+use super::traces::Record;
+use crate::http_client::HttpClient;
+
+const SPANS_PER_EXPORT: usize = 2048;
+const MOST_QUEUED_SPANS: usize = 16 * SPANS_PER_EXPORT;
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+const PATIENCE_AT_EXIT: Duration = Duration::from_secs(2);
+
+pub struct Exporter {
+    settings: Settings,
+    client: HttpClient,
+    queue: Mutex<Queue>,
+    has_some: Notify,
+    has_plenty: Notify,
+    /// Held while sending. It says whether the last export failed, so that an outage is logged once.
+    is_failing: tokio::sync::Mutex<bool>,
+    /// The requests whose spans the collector took.
+    pub exported: AtomicU64,
+    pub dropped: AtomicU64,
+}
+
+#[derive(Default)]
+struct Queue {
+    batches: Vec<Vec<(TraceContext, Record)>>,
+    spans: usize,
+}
+
+impl Exporter {
+    /// `None` unless the environment asks for it.
+    pub fn start(node: &str) -> Result<Option<Arc<Self>>> {
+        let Some(settings) = Settings::read(node, |name| std::env::var(name).ok())? else { return Ok(None) };
+        let identity = settings.identity.as_ref().map(|(cert, key)| (cert.as_path(), key.as_path()));
+        let client = HttpClient::new(settings.url.scheme_str() == Some("https"), settings.ca.as_deref(), identity)?;
+        let (queue, has_some, has_plenty, is_failing, exported, dropped) = Default::default();
+        let exporter = Arc::new(Self { settings, client, queue, has_some, has_plenty, is_failing, exported, dropped });
+        tokio::spawn(exporter.clone().run());
+        Ok(Some(exporter))
+    }
+
+    pub fn offer(&self, context: TraceContext, record: &Record) {
+        if !self.settings.sampler.wants(context) {
+            return;
+        }
+        let mut queue = self.queue.lock();
+        if queue.spans >= MOST_QUEUED_SPANS {
+            self.dropped.fetch_add(1, Relaxed);
+            return;
+        }
+        if queue.spans >= queue.batches.len() * SPANS_PER_EXPORT {
+            if queue.batches.is_empty() { &self.has_some } else { &self.has_plenty }.notify_one();
+            queue.batches.push(Vec::new());
+        }
+        queue.spans += 1 + record.spans.len();
+        queue.batches.last_mut().expect("one was just made").push((context, record.clone()));
+    }
+
+    /// Sends what is left, if the collector is quick to take it.
+    pub async fn finish(&self) {
+        let _ = timeout(PATIENCE_AT_EXIT, self.flush()).await;
+    }
+
+    async fn run(self: Arc<Self>) {
+        loop {
+            self.has_some.notified().await;
+            let _ = timeout(self.settings.delay, self.has_plenty.notified()).await;
+            self.flush().await;
+        }
+    }
+
+    async fn flush(&self) {
+        let mut is_failing = self.is_failing.lock().await;
+        let batches = std::mem::take(&mut *self.queue.lock()).batches;
+        for batch in batches {
+            let result = self.export(&batch).await;
+            if result.is_ok() { &self.exported } else { &self.dropped }.fetch_add(batch.len() as u64, Relaxed);
+            match (std::mem::replace(&mut *is_failing, result.is_err()), result) {
+                (false, Err(error)) => tracing::warn!("cannot export traces to {}: {error:#}", self.settings.url),
+                (true, Ok(())) => tracing::info!("traces are exported again"),
+                _ => {}
+            }
+        }
+    }
+
+    async fn export(&self, batch: &[(TraceContext, Record)]) -> Result<()> {
+        let message = spans::export_request(&self.settings.resource, batch);
+        let (content_type, body) = match self.settings.is_json {
+            true => ("application/json", Bytes::from(message.to_json().to_string())),
+            false => ("application/x-protobuf", message.to_protobuf().into()),
+        };
+        drop(message);
+        let mut pauses = RETRY_PAUSES.into_iter();
+        loop {
+            let mut request =
+                Request::post(&self.settings.url).header(CONTENT_TYPE, content_type).body(body.clone())?;
+            request.headers_mut().extend(self.settings.headers.clone());
+            let status = self.client.fetch(request, self.settings.timeout).await.map(|response| response.status());
+            let may_pass = status.as_ref().map_or(true, |status| matches!(status.as_u16(), 429 | 502..=504));
+            match pauses.next().filter(|_| may_pass) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => {
+                    let status = status?;
+                    anyhow::ensure!(status.is_success(), "it answered {status}");
+                    return Ok(());
+                }
+            }
+        }
+    }
+}

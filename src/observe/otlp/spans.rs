@@ -1,0 +1,119 @@
+//! Requests as OpenTelemetry spans: a server span for each, and a child for each of its calls.
+
+use std::collections::BTreeMap;
+
+use tokio::time::Instant;
+use weft_host_api::trace::{Span, TraceContext};
+
+use super::wire::{Field, Message};
+use crate::observe::traces::{Record, time_of};
+
+const INTERNAL: u32 = 1;
+const SERVER: u32 = 2;
+const CLIENT: u32 = 3;
+const STATUS_ERROR: u32 = 2;
+
+/// An `ExportTraceServiceRequest`.
+pub fn export_request(resource: &BTreeMap<String, String>, requests: &[(TraceContext, Record)]) -> Message {
+    let attributes = resource.iter().map(|(key, value)| text(key, value)).collect();
+    let scope =
+        vec![(1, "name", Field::Text("weft".into())), (2, "version", Field::Text(env!("CARGO_PKG_VERSION").into()))];
+    let spans = requests.iter().flat_map(|(context, record)| spans_of(*context, record)).collect();
+    let scope_spans = Message(vec![(1, "scope", Field::One(Message(scope))), (2, "spans", Field::Many(spans))]);
+    let resource_spans = Message(vec![
+        (1, "resource", Field::One(Message(vec![(1, "attributes", Field::Many(attributes))]))),
+        (2, "scopeSpans", Field::Many(vec![scope_spans])),
+    ]);
+    Message(vec![(1, "resourceSpans", Field::Many(vec![resource_spans]))])
+}
+
+struct Parts {
+    id: u64,
+    parent: Option<u64>,
+    name: String,
+    kind: u32,
+    times: [Instant; 2],
+    attributes: Vec<Option<Message>>,
+    /// The kind of failure, if it failed.
+    failure: Option<String>,
+}
+
+fn spans_of(context: TraceContext, record: &Record) -> impl Iterator<Item = Message> {
+    let began = u64::try_from(time_of(record.start).as_nanosecond()).unwrap_or(0);
+    let nanos = move |instant: Instant| Field::Nanos(began + (instant - record.start).as_nanos() as u64);
+    let calls = record.spans.iter().map(move |span| call(context, record, span));
+    std::iter::once(request(context, record)).chain(calls).map(move |parts| {
+        let error_type = parts.failure.as_ref().map(|kind| text("error.type", kind));
+        let attributes = parts.attributes.into_iter().flatten().chain(error_type).collect();
+        let mut fields = vec![
+            (1, "traceId", Field::Id(context.trace_id.to_be_bytes().into())),
+            (2, "spanId", Field::Id(parts.id.to_be_bytes().into())),
+            (5, "name", Field::Text(parts.name)),
+            (6, "kind", Field::Number(parts.kind)),
+            (7, "startTimeUnixNano", nanos(parts.times[0])),
+            (8, "endTimeUnixNano", nanos(parts.times[1])),
+            (9, "attributes", Field::Many(attributes)),
+        ];
+        fields.extend(parts.parent.map(|parent| (4, "parentSpanId", Field::Id(parent.to_be_bytes().into()))));
+        let status = Message(vec![(3, "code", Field::Number(STATUS_ERROR))]);
+        fields.extend(parts.failure.map(|_| (15, "status", Field::One(status))));
+        Message(fields)
+    })
+}
+
+fn request(context: TraceContext, record: &Record) -> Parts {
+    let endpoint = &record.endpoint;
+    let kind = || record.error.as_ref().map_or_else(|| record.status.to_string(), |error| error.0.into());
+    Parts {
+        id: context.span_id,
+        parent: context.parent_id,
+        name: format!("{} {}", record.method, endpoint.route).trim_end().into(),
+        kind: SERVER,
+        times: [record.start, record.end()],
+        attributes: vec![
+            Some(text("http.request.method", record.method)),
+            (!endpoint.route.is_empty()).then(|| text("http.route", &endpoint.route)),
+            Some(text("url.path", &record.path)),
+            Some(number("http.response.status_code", record.status)),
+            Some(text("weft.app", &endpoint.app)),
+            Some(text("weft.release", &endpoint.release)),
+            Some(text("weft.request_id", &record.id)),
+        ],
+        failure: record.has_failed().then(kind),
+    }
+}
+
+fn call(context: TraceContext, record: &Record, span: &Span) -> Parts {
+    let (label, was_sent) = (&span.label, span.id != 0);
+    Parts {
+        id: if was_sent { span.id } else { fastrand::u64(1..) },
+        parent: Some(context.span_id),
+        name: format!("{}::{}", label.service, label.call),
+        kind: if was_sent { CLIENT } else { INTERNAL },
+        times: [span.start, record.end_of(span)],
+        attributes: vec![
+            Some(text("peer.service", &label.service)),
+            Some(text("code.file.path", &label.site.file)),
+            Some(number("code.line.number", label.site.line)),
+            span.status.map(|status| number("http.response.status_code", status)),
+            (span.retries > 0).then(|| number("http.request.resend_count", span.retries)),
+            span.outcome.map(|outcome| text("weft.outcome", outcome.name())),
+            span.rescue.map(|rescue| text("weft.rescue", rescue.name())),
+            (span.count > 1).then(|| number("weft.calls", span.count)),
+            (span.batch_size > 0).then(|| number("weft.batch_size", span.batch_size)),
+        ],
+        failure: span.outcome.filter(|outcome| outcome.is_failure()).map(|outcome| outcome.name().into()),
+    }
+}
+
+fn text(key: &str, value: &str) -> Message {
+    attribute(key, (1, "stringValue", Field::Text(value.into())))
+}
+
+fn number(key: &str, value: impl Into<u32>) -> Message {
+    attribute(key, (3, "intValue", Field::Number(value.into())))
+}
+
+fn attribute(key: &str, value: (u8, &'static str, Field)) -> Message {
+    Message(vec![(1, "key", Field::Text(key.into())), (2, "value", Field::One(Message(vec![value])))])
+}
