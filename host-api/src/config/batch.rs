@@ -8,7 +8,7 @@ use crate::{
     diagnostic::did_you_mean,
     service::{
         BatchSettings, Settings,
-        settings::Encoding,
+        settings::{Encoding, takes_body},
         template::{BodyTemplate, HeaderTemplate, UriTemplate},
     },
 };
@@ -44,7 +44,7 @@ pub fn resolve(reader: &mut Reader<'_>, call: &Settings, table: file::Batch, nod
         _ if in_headers.contains(&param) || call.body == Some(param) => {
             Some(("param", format!("`{name}` is the call's body or part of a header, so it cannot be batched")))
         }
-        Some(_) if !call::takes_body(&method) => Some(("body", format!("a {method} has no body"))),
+        Some(_) if !takes_body(&method) => Some(("body", format!("a {method} has no body"))),
         Some(body) if call.encoding == Encoding::Form && !body.is_flat() => {
             Some(("body", "a form holds no lists or tables".into()))
         }

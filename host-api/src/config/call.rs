@@ -13,8 +13,10 @@ use crate::{
     diagnostic::did_you_mean,
     service::{
         BreakerSettings, CacheSettings, OnFailure, Settings,
+        settings::takes_body,
         template::{HeaderTemplate, UriTemplate},
     },
+    value::Json,
 };
 
 const BODY: &str = "body";
@@ -90,10 +92,6 @@ pub fn method(name: &str) -> Result<Method, Problem> {
     })
 }
 
-pub fn takes_body(method: &Method) -> bool {
-    matches!(*method, Method::POST | Method::PUT | Method::PATCH)
-}
-
 fn breaker(table: &file::Breaker) -> BreakerSettings {
     let default = BreakerSettings::default();
     BreakerSettings {
@@ -114,7 +112,10 @@ fn add_read_policies(
         (Some(_), Some(_)) => {
             return reader.check(node.place(&["on_failure"]), Err("give `fallback` or `on_failure`, not both"));
         }
-        (Some(value), None) => OnFailure::Fallback(value.to_string()),
+        (Some(value), None) => {
+            let json = Json::parse(value.to_string().into()).map_err(|error| error.to_string());
+            OnFailure::Fallback(reader.check(node.place(&["fallback"]), json)?.text().into())
+        }
         (None, Some(file::OnFailure::Empty)) => OnFailure::Empty,
         (None, _) => OnFailure::Error,
     };

@@ -109,6 +109,16 @@ pub(crate) fn on_the_house<T>(work: impl FnOnce() -> T) -> T {
     output
 }
 
+/// Runs `work` within the budget, and then forgets what it allocated or freed. It is for making
+/// things that another task will free.
+#[inline]
+pub fn apart<T>(work: impl FnOnce() -> T) -> T {
+    let held = METER.with(|meter| meter.held.get());
+    let output = work();
+    METER.with(|meter| meter.held.set(held));
+    output
+}
+
 /// Ends the running request at its next tick, because a value or pipeline is nested too deeply.
 #[cold]
 pub(crate) fn too_deep() {

@@ -158,6 +158,12 @@ impl Scope {
         self.account.total_time()
     }
 
+    /// Changes whenever its code has given up the worker.
+    #[inline]
+    pub(crate) fn polls(&self) -> u32 {
+        self.polls.get()
+    }
+
     /// For a task spawned from within the scope: waits until the request has nothing else to run.
     pub async fn idle(&self) {
         // A request that woke itself stands behind this task in the queue, so go to the back too.

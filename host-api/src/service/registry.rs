@@ -8,11 +8,13 @@ use super::{
     policy::{
         breaker::{Breaker, Switch},
         bulkhead::Bulkhead,
+        cache::Cache,
         retry::RetryBudget,
+        shared::Feeds,
     },
     unique_id,
 };
-use crate::trace::CallStats;
+use crate::{Error, trace::CallStats};
 
 #[derive(Default)]
 pub struct Services {
@@ -46,6 +48,8 @@ pub struct Call {
     pub(super) upstream: Arc<Upstream>,
     pub(super) bulkhead: Arc<Bulkhead>,
     pub(super) breaker: Option<Breaker>,
+    pub(super) cache: Option<Cache>,
+    pub(super) feeds: Feeds,
 }
 
 impl Services {
@@ -120,6 +124,8 @@ impl Service {
             upstream,
             bulkhead,
             breaker: settings.breaker.map(Breaker::new),
+            cache: settings.cache.map(Cache::new),
+            feeds: Feeds::default(),
             settings,
         };
         self.calls.insert(call.name.clone(), Arc::new(call));
@@ -144,6 +150,19 @@ impl Call {
     /// The permits taken in its bulkhead, out of `settings.max_concurrent`.
     pub fn bulkhead_in_use(&self) -> usize {
         self.bulkhead.in_use()
+    }
+
+    /// Makes an error this call's, with its name at the start of the message.
+    #[cold]
+    pub(super) fn own(&self, error: Error) -> Error {
+        if error.kind == crate::ErrorKind::Limit {
+            return error;
+        }
+        error.with(|error| {
+            error.message = format!("{self}: {}", error.message);
+            error.service = Some(self.service.clone());
+            error.forwarded_credentials = self.settings.forwards_credentials;
+        })
     }
 }
 

@@ -47,6 +47,10 @@ impl Settings {
     }
 }
 
+pub(crate) fn takes_body(method: &Method) -> bool {
+    matches!(*method, Method::POST | Method::PUT | Method::PATCH)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BreakerSettings {
     pub min_calls: u32,

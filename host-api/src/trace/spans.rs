@@ -64,12 +64,12 @@ impl Trace {
     /// The spans in order of their start. Nothing is recorded afterwards.
     pub fn take(&self) -> Vec<Span> {
         self.is_taken.set(true);
-        self.spans.take()
+        until_now(self.spans.take())
     }
 
     /// A copy of the spans so far.
     pub fn spans(&self) -> Vec<Span> {
-        self.spans.borrow().clone()
+        until_now(self.spans.borrow().clone())
     }
 
     /// How many spans did not fit.
@@ -116,4 +116,10 @@ impl Trace {
             change(span);
         }
     }
+}
+
+/// Gives the spans that are under way their duration so far.
+fn until_now(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.iter_mut().filter(|span| span.outcome.is_none()).for_each(|span| span.duration = span.start.elapsed());
+    spans
 }

@@ -1,8 +1,123 @@
-//! HTTP towards backends.
+//! HTTP towards backends: one attempt at a call, from picking an address to a decoded reply.
 
+mod body;
+mod decode;
+mod events;
+mod link;
 mod network;
+mod pool;
 mod tls;
 mod upstream;
 
+use std::{sync::Arc, time::Duration};
+
+use body::Body;
+pub(super) use events::Events;
+use http::response::Parts;
 pub use network::{Network, Socket, SystemNetwork};
+use pool::Pool;
+use smallvec::SmallVec;
+use tokio::time::Instant;
 pub(crate) use upstream::{Address, Upstream};
+
+use super::{
+    Call,
+    outgoing::Outgoing,
+    policy::{balancer, bulkhead::Permit},
+    reply::Answer,
+};
+use crate::{Error, ErrorKind, Result, trace::Outcome};
+
+/// The addresses that one call has gone to, in order.
+pub(super) type Tried = SmallVec<[Arc<Address>; 2]>;
+
+enum Failure {
+    /// There was no connection, so nothing was sent.
+    Unreachable(std::io::Error),
+    Other(Error),
+}
+
+/// An address that cannot be reached is passed over here and now: that repeats nothing, so it is no
+/// retry. A stream keeps the `permit` for as long as it is open.
+pub(super) async fn send(
+    call: &Call,
+    request: &Outgoing,
+    permit: Permit,
+    tried: &mut Tried,
+    now: Instant,
+) -> Result<Answer> {
+    let upstream = &call.upstream;
+    let (mut unreachable, mut cause, mut has_looked_again) = (Vec::new(), None, false);
+    loop {
+        let (picked, has_others) = {
+            let known = upstream.addresses(now);
+            let picked = balancer::pick(&known.list, &upstream.turn, tried, &unreachable, now);
+            (picked.cloned(), known.list.len() > unreachable.len() + 1)
+        };
+        let Some(address) = picked else {
+            if std::mem::replace(&mut has_looked_again, true) {
+                let cause = cause.or_else(|| upstream.addresses(now).problem.clone());
+                return Err(Error::new(ErrorKind::Unavailable, "no connection").with(|error| error.cause = cause));
+            }
+            Box::pin(upstream.look_again()).await;
+            continue;
+        };
+        tried.push(address);
+        let address = &*tried[tried.len() - 1];
+        // An address that swallows packets must leave time for another.
+        let patience = has_others.then(|| call.settings.timeout / 3);
+        let answer = match exchange(call, address, request, patience).await {
+            Ok((head, body)) => decode::answer(&call.settings, head, body, permit).await,
+            Err(Failure::Other(error)) => Err(error),
+            Err(Failure::Unreachable(error)) => {
+                address.health.eject();
+                unreachable.push(address.id);
+                cause = Some(format!("{}: {error}", address.socket));
+                continue;
+            }
+        };
+        match &answer {
+            Ok(answer) if !Outcome::of_status(answer.status()).is_backend_fault() => address.health.succeeded(),
+            _ => address.health.failed(),
+        }
+        return answer;
+    }
+}
+
+async fn exchange(
+    call: &Call,
+    address: &Address,
+    request: &Outgoing,
+    patience: Option<Duration>,
+) -> Result<(Parts, Body), Failure> {
+    let pool = Pool::of(&call.upstream, address);
+    let mut may_reuse = true;
+    loop {
+        let idle = may_reuse.then(|| pool.take()).flatten();
+        let is_reused = idle.is_some();
+        let mut link = match idle {
+            Some(link) => link,
+            None => Box::pin(pool.connect(&call.upstream, address, patience)).await.map_err(Failure::Unreachable)?,
+        };
+        let message = pool.message(request, link.is_http2()).map_err(Failure::Other)?;
+        match link.send(message).await {
+            Ok(response) => {
+                let (head, incoming) = response.into_parts();
+                return Ok((head, Body::new(incoming, link, pool)));
+            }
+            Err(broken) if is_reused && broken.is_unsent && !link.is_http2() => {}
+            // The backend may have closed it just as it was reused. Only a new one rules that out.
+            Err(broken)
+                if is_reused && (broken.is_unsent || call.settings.is_idempotent() && !broken.error.is_parse()) =>
+            {
+                may_reuse = false;
+            }
+            Err(broken) => {
+                let error = link::error_of(&broken.error);
+                let located = error
+                    .with(|error| error.cause = error.cause.take().map(|cause| format!("{}: {cause}", address.socket)));
+                return Err(Failure::Other(located));
+            }
+        }
+    }
+}

@@ -10,7 +10,7 @@ pub(crate) use body::{BodyTemplate, encode_body};
 use bytes::BytesMut;
 pub(crate) use header::HeaderTemplate;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-pub(crate) use uri::UriTemplate;
+pub(crate) use uri::{MAX_URL_LENGTH, UriTemplate};
 
 use crate::{Error, Result, Value, value::Secret};
 

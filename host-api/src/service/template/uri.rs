@@ -7,7 +7,7 @@ use super::{Arguments, Declare, Gap, is_variable_name, write_encoded};
 use crate::{Result, Value};
 
 /// The longest path and query that are sent.
-const MAX_LENGTH: usize = 60 * 1024;
+pub(crate) const MAX_URL_LENGTH: usize = 60 * 1024;
 const NOT_IN_URLS: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'|');
 
@@ -180,9 +180,9 @@ impl Variable {
         } else {
             let text = args.text(self.index, value)?;
             let end = self.max_chars.and_then(|most| text.char_indices().nth(most)).map_or(text.len(), |(at, _)| at);
-            write_encoded(&text[..text.ceil_char_boundary(end.min(MAX_LENGTH + 1))], out);
+            write_encoded(&text[..text.ceil_char_boundary(end.min(MAX_URL_LENGTH + 1))], out);
         }
-        if out.len() > MAX_LENGTH {
+        if out.len() > MAX_URL_LENGTH {
             return Err(args.refuse(self.index, "makes the URL longer than 60 KiB"));
         }
         Ok(())

@@ -1,0 +1,195 @@
+//! Server-sent events and NDJSON, read only as fast as they are asked for.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+
+use super::{
+    body::{Body, invalid, too_large},
+    decode,
+};
+use crate::{
+    Result,
+    rx::Subscription,
+    scope::budget,
+    service::{
+        CallSite, Settings,
+        policy::bulkhead::Permit,
+        reply::{Event, Payload},
+    },
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    ServerSent,
+    Lines,
+}
+
+pub struct Events {
+    body: Body,
+    chunk: Bytes,
+    /// How much of `chunk` has been read.
+    at: usize,
+    /// The start of a line that began in an earlier chunk.
+    partial: Vec<u8>,
+    /// The last line ended with CR, so an LF that follows belongs to it.
+    is_after_cr: bool,
+    parser: Parser,
+    _permit: Permit,
+}
+
+struct Parser {
+    framing: Framing,
+    limit: usize,
+    is_full: bool,
+    has_begun: bool,
+    data: Option<Vec<u8>>,
+    name: Option<String>,
+    /// As in a browser, it lasts until the stream gives another.
+    id: Option<String>,
+}
+
+impl Events {
+    pub(super) fn new(body: Body, framing: Framing, settings: &Settings, permit: Permit) -> Box<Self> {
+        let (limit, is_full) = (settings.max_response, settings.is_full);
+        let parser = Parser { framing, limit, is_full, has_begun: false, data: None, name: None, id: None };
+        Box::new(Self {
+            body,
+            chunk: Bytes::new(),
+            at: 0,
+            partial: Vec::new(),
+            is_after_cr: false,
+            parser,
+            _permit: permit,
+        })
+    }
+
+    pub fn subscription(mut self: Box<Self>, site: &Rc<CallSite>) -> Subscription {
+        let site = site.clone();
+        Subscription::from_poll(move |cx| {
+            let polled = ready!(self.poll_next(cx)).map_err(|error| site.call.own(error).at(&site.site));
+            Poll::Ready(polled.map(|event| event.map(Into::into)).transpose())
+        })
+    }
+
+    #[inline]
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
+        loop {
+            if let Some(event) = self.next_in_chunk()? {
+                return Poll::Ready(Ok(Some(event)));
+            }
+            // Letting go of it lets the connection use its buffer again.
+            (self.chunk, self.at) = (Bytes::new(), 0);
+            match ready!(self.body.poll_chunk(cx))? {
+                Some(chunk) => self.chunk = chunk,
+                None => return Poll::Ready(self.parser.finish(&std::mem::take(&mut self.partial))),
+            }
+            budget::spend(self.chunk.len() / 128)?;
+        }
+    }
+
+    #[inline]
+    fn next_in_chunk(&mut self) -> Result<Option<Event>> {
+        while let Some(&first) = self.chunk.get(self.at) {
+            if std::mem::take(&mut self.is_after_cr) && first == b'\n' {
+                self.at += 1;
+                continue;
+            }
+            let rest = &self.chunk[self.at..];
+            let end = match self.parser.framing {
+                _ if first == b'\n' => Some(0),
+                Framing::ServerSent => memchr::memchr2(b'\n', b'\r', rest),
+                Framing::Lines => memchr::memchr(b'\n', rest),
+            };
+            let line = &rest[..end.unwrap_or(rest.len())];
+            self.parser.check_room(self.partial.len() + line.len())?;
+            let Some(end) = end else {
+                self.partial.extend_from_slice(line);
+                break;
+            };
+            (self.is_after_cr, self.at) = (rest[end] == b'\r', self.at + end + 1);
+            let event = if self.partial.is_empty() {
+                self.parser.line(line)?
+            } else {
+                self.partial.extend_from_slice(line);
+                self.parser.line(&std::mem::take(&mut self.partial))?
+            };
+            if event.is_some() {
+                return Ok(event);
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Parser {
+    #[inline]
+    fn check_room(&self, line: usize) -> Result<()> {
+        let field_name = if self.framing == Framing::ServerSent { "data: ".len() } else { 0 };
+        if self.data.as_ref().map_or(0, Vec::len) + line > self.limit + field_name {
+            return Err(too_large("an event", self.limit));
+        }
+        Ok(())
+    }
+
+    /// Each event gets its own copy of its bytes, so that keeping one does not keep a whole chunk.
+    #[inline]
+    fn line(&mut self, mut line: &[u8]) -> Result<Option<Event>> {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        }
+        if self.framing == Framing::Lines {
+            let line = line.trim_ascii();
+            return (!line.is_empty()).then(|| Ok(self.event(decode::json(Bytes::copy_from_slice(line))?))).transpose();
+        }
+        if line.is_empty() {
+            let event = self.data.take().map(|data| Ok(self.event(payload_of(data)?))).transpose();
+            self.name = None;
+            return event;
+        }
+        let colon = line.iter().position(|byte| *byte == b':').unwrap_or(line.len());
+        let value = line.get(colon + 1..).unwrap_or_default();
+        let value = value.strip_prefix(b" ").unwrap_or(value);
+        match (&line[..colon], &mut self.data) {
+            (b"data", None) => self.data = Some(value.to_vec()),
+            (b"data", Some(data)) => data.extend([b'\n'].iter().chain(value)),
+            (b"event", _) if self.is_full => self.name = Some(String::from_utf8_lossy(value).into()),
+            (b"id", _) if self.is_full => self.id = Some(String::from_utf8_lossy(value).into()),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn event(&mut self, data: Payload) -> Event {
+        let heading = self.is_full.then(|| {
+            let name = self.name.take().filter(|name| !name.is_empty()).unwrap_or_else(|| "message".into());
+            Arc::new((name, self.id.clone().filter(|id| !id.is_empty())))
+        });
+        Event { data, heading }
+    }
+
+    /// `rest` follows the last line break.
+    fn finish(&mut self, rest: &[u8]) -> Result<Option<Event>> {
+        match self.framing {
+            Framing::Lines => self.line(rest),
+            Framing::ServerSent if self.data.is_none() && matches!(rest, [] | [b':', ..]) => Ok(None),
+            Framing::ServerSent => Err(invalid("the stream ended in the middle of an event")),
+        }
+    }
+}
+
+/// An event's data is JSON or plain text. What opens as an object or an array must be JSON, apart
+/// from markers such as `[DONE]`.
+#[inline]
+fn payload_of(data: Vec<u8>) -> Result<Payload> {
+    match data.trim_ascii_start() {
+        [b'[', b'A'..=b'Z', ..] => decode::text(&data),
+        [b'{' | b'[', ..] => decode::json(data.into()),
+        _ => decode::json(Bytes::copy_from_slice(&data)).or_else(|_| decode::text(&data)),
+    }
+}

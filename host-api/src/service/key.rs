@@ -1,0 +1,140 @@
+//! What makes two calls the same: the call, its arguments, and the headers that it forwards.
+
+use std::hash::{Hash, Hasher};
+
+use http::HeaderMap;
+use ring::digest;
+use smallvec::SmallVec;
+
+use super::{
+    Call,
+    template::{Arguments, encode_body},
+};
+use crate::{Result, Value, scope::budget};
+
+/// A longer key is replaced by its SHA-256.
+const LONGEST: usize = 512;
+
+/// Every part has a tag and a known length, so that no two calls run together into the same bytes.
+#[derive(Clone)]
+pub(crate) struct Key(SmallVec<[u8; 40]>);
+
+enum Tag {
+    Absent,
+    Int,
+    Text,
+    List,
+    Digest,
+}
+
+impl Key {
+    /// Among one request's calls, which all forward the same headers. Leaves out the open argument.
+    #[inline]
+    pub fn within_request(call: &Call, args: Arguments<'_>) -> Result<Self> {
+        let mut key = Self(SmallVec::new());
+        key.add_number(Tag::Int, call.id);
+        key.add_arguments(call, args)?;
+        Ok(key.shortened())
+    }
+
+    /// Among all requests' uses of one call.
+    #[inline]
+    pub fn across_requests(call: &Call, args: Arguments<'_>, headers: &HeaderMap) -> Result<Self> {
+        let mut key = Self(SmallVec::new());
+        key.add_arguments(call, args)?;
+        for name in &call.settings.forward_headers {
+            headers.get_all(name).iter().try_for_each(|value| key.add_text(value.as_bytes()))?;
+            key.0.push(Tag::Absent as u8);
+        }
+        Ok(key.shortened())
+    }
+
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.0.len()
+    }
+
+    #[inline]
+    fn add_arguments(&mut self, call: &Call, args: Arguments<'_>) -> Result<()> {
+        for (index, value) in args.values.iter().enumerate() {
+            match value {
+                _ if args.open == Some(index) => {}
+                Value::Int(int) if call.settings.body != Some(index) => self.add_number(Tag::Int, *int as u64),
+                _ => self.add_other(call, args, index)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn add_other(&mut self, call: &Call, args: Arguments<'_>, index: usize) -> Result<()> {
+        let value = &args.values[index];
+        if call.settings.body == Some(index)
+            && let Some((body, content_type)) = encode_body(value, call.settings.encoding)?
+        {
+            self.add_text(content_type.as_bytes())?;
+            return self.add_text(&body);
+        }
+        let Some(items) = value.as_array() else { return self.add_scalar(args, index, value) };
+        self.add_number(Tag::List, items.len() as u64);
+        items.iter().try_for_each(|item| budget::tick().and_then(|()| self.add_scalar(args, index, &item)))
+    }
+
+    #[inline]
+    fn add_scalar(&mut self, args: Arguments<'_>, index: usize, value: &Value) -> Result<()> {
+        if value.is_unit() {
+            self.0.push(Tag::Absent as u8);
+            return Ok(());
+        }
+        let text = args.text(index, value)?;
+        // 7 and "7" make the same request.
+        match spelt_int(&text) {
+            Some(int) => self.add_number(Tag::Int, int as u64),
+            None => self.add_text(text.as_bytes())?,
+        }
+        Ok(())
+    }
+
+    fn add_text(&mut self, text: &[u8]) -> Result<()> {
+        budget::reserve(text.len())?;
+        self.add_number(Tag::Text, text.len() as u64);
+        self.0.extend_from_slice(text);
+        Ok(())
+    }
+
+    #[inline]
+    fn add_number(&mut self, tag: Tag, number: u64) {
+        let mut bytes = [tag as u8; 9];
+        bytes[1..].copy_from_slice(&number.to_le_bytes());
+        self.0.extend(bytes);
+    }
+
+    #[inline]
+    fn shortened(self) -> Self {
+        if self.0.len() <= LONGEST {
+            return self;
+        }
+        let digest = digest::digest(&digest::SHA256, &self.0);
+        Self([Tag::Digest as u8].iter().chain(digest.as_ref()).copied().collect())
+    }
+}
+
+impl PartialEq for Key {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        *self.0 == *other.0
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(&self.0);
+    }
+}
+
+/// The integer that is written in just this way.
+#[inline]
+pub(super) fn spelt_int(text: &str) -> Option<i64> {
+    matches!(text.as_bytes(), [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]).then(|| text.parse().ok())?
+}

@@ -1,0 +1,73 @@
+//! Calls in a script's test: each reaches its mock singly, under its own timeout and fallback.
+
+use std::rc::Rc;
+
+use futures_util::{StreamExt, stream};
+
+use super::{
+    Call, CallSite,
+    flight::after,
+    outgoing::Outgoing,
+    policy::{fallback, timeout},
+    reply::{Payload, Reply},
+};
+use crate::{
+    Error, ErrorKind, Result, Value,
+    rx::{Observable, Subscription},
+    scope::{Scope, budget},
+    trace::SpanIndex,
+};
+
+/// What stands in for the backends in a script's test.
+pub trait Mocks {
+    /// The backend's answer to one call. An `abort` error stands for that status.
+    fn answer(&self, call: &Call, args: &[Value]) -> Observable;
+}
+
+pub(super) fn subscribe(site: &Rc<CallSite>, args: &[Value], scope: &Scope, mocks: &dyn Mocks) -> Result<Subscription> {
+    let settings = &site.call.settings;
+    // Arguments that a real call would refuse are refused here too.
+    budget::apart(|| Outgoing::new(settings, site.arguments(args), scope).map(drop))?;
+    if settings.cache.is_none() && settings.batch.is_none() {
+        scope.count_call()?;
+    }
+    let (deadline, site) = (tokio::time::Instant::now() + settings.timeout, site.clone());
+    let mut answer = mocks.answer(&site.call, args).subscribe();
+    Ok(after(async move {
+        let first = timeout::within(&site.call, deadline, async { answer.next().await.transpose() }).await;
+        match first {
+            Ok(None) => Subscription::empty(),
+            Ok(Some(first)) => Subscription::new(stream::iter([Ok(first)]).chain(answer).map(move |item| match item {
+                Ok(value) if site.call.settings.is_full => Ok(in_full(value)),
+                Err(error) if error.kind == ErrorKind::Abort => {
+                    let message = "the stream broke off";
+                    Err(site.call.own(Error::new(ErrorKind::Unavailable, message)).at(&site.site))
+                }
+                item => item,
+            })),
+            Err(error) if error.kind == ErrorKind::Abort => {
+                let reply =
+                    Reply::bare(error.client_status(), error.body.clone().map_or(Payload::Empty, Payload::Json));
+                fallback::conclude(&site, Ok(reply), SpanIndex::NONE)
+            }
+            Err(error) => fallback::conclude(&site, Err(error), SpanIndex::NONE),
+        }
+    }))
+}
+
+/// A mock gives the body, or a whole reply or event if it has more to say.
+fn in_full(value: Value) -> Value {
+    let has_only =
+        |keys: [&str; 3]| value.as_map().is_some_and(|map| map.entries().all(|(key, _)| keys.contains(&&*key)));
+    let field = |name| value.property(name).filter(|field| !field.is_unit());
+    if has_only(["event", "id", "data"]) && field("data").is_some() {
+        return value;
+    }
+    match field("status").filter(|status| status.as_int().is_some() && has_only(["status", "headers", "body"])) {
+        Some(status) => {
+            let headers = field("headers").unwrap_or_else(|| Value::map::<&str>([]));
+            Value::map([("body", field("body").into()), ("headers", headers), ("status", status)])
+        }
+        None => Reply::bare(200, Payload::Empty).in_full(value),
+    }
+}

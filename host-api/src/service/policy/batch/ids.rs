@@ -1,0 +1,168 @@
+//! A batch's ids: each is sent once, and matched with the reply as text.
+
+use std::borrow::Cow;
+
+use bytes::BytesMut;
+use compact_str::CompactString;
+use foldhash::{HashMap, HashMapExt};
+
+use crate::{
+    Error, ErrorKind, Result, Value,
+    service::{
+        BatchSettings,
+        key::spelt_int,
+        reply::Payload,
+        template::{Arguments, Gap, write_encoded},
+    },
+    value::{Kind, write_json_string},
+};
+
+/// One id that is too long must not spoil the call for the others.
+const LONGEST_ID: usize = 4096;
+
+/// Equal when their texts are. Integers are never turned into text to be compared.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Id {
+    Int(i64),
+    Text(CompactString),
+}
+
+pub struct Ids {
+    slots: Vec<Slot>,
+    slot_of: HashMap<Id, u32>,
+}
+
+struct Slot {
+    id: Id,
+    /// It is a string in a JSON body.
+    is_quoted: bool,
+    /// Once none is left, the id may not have been sent, so nobody can join it any more.
+    members: u32,
+}
+
+impl Id {
+    /// Also says whether it is a string.
+    #[inline]
+    pub fn of_argument(args: Arguments<'_>, index: usize) -> Result<(Self, bool)> {
+        let value = &args.values[index];
+        if let Value::Int(int) = value {
+            return Ok((Self::Int(*int), false));
+        }
+        let text = if value.is_unit() { Cow::default() } else { args.text(index, value)? };
+        if matches!(&*text, "" | "." | "..") || text.len() > LONGEST_ID {
+            return Err(args.refuse(index, "is an id, so it cannot be (), empty, `.`, `..` or over 4 KiB"));
+        }
+        Ok((Self::of_text(&text), !matches!(value.kind(), Kind::Bool | Kind::Float | Kind::BigInt)))
+    }
+
+    #[inline]
+    fn of_field(value: &Value) -> Option<Self> {
+        value.as_int().map(Self::Int).or_else(|| Some(Self::of_text(&value.scalar_text()?)))
+    }
+
+    fn of_text(text: &str) -> Self {
+        spelt_int(text).map_or_else(|| Self::Text(text.into()), Self::Int)
+    }
+
+    #[inline]
+    fn text<'a>(&'a self, digits: &'a mut itoa::Buffer) -> &'a str {
+        match self {
+            Self::Int(int) => digits.format(*int),
+            Self::Text(text) => text,
+        }
+    }
+}
+
+impl Ids {
+    pub fn new(max: usize) -> Self {
+        let room = max.min(112);
+        Self { slots: Vec::with_capacity(room), slot_of: HashMap::with_capacity(room) }
+    }
+
+    /// Before the batch is sent. Returns the id's slot.
+    #[inline]
+    pub fn add(&mut self, id: &Id, is_quoted: bool) -> u32 {
+        let slot = *self.slot_of.entry(id.clone()).or_insert_with(|| {
+            self.slots.push(Slot { id: id.clone(), is_quoted, members: 0 });
+            self.slots.len() as u32 - 1
+        });
+        self.slots[slot as usize].members += 1;
+        slot
+    }
+
+    /// Adds a member to a slot that still has some.
+    pub fn rejoin(&mut self, slot: u32) -> bool {
+        let members = &mut self.slots[slot as usize].members;
+        *members += u32::from(*members > 0);
+        *members > 0
+    }
+
+    pub fn rejoin_id(&mut self, id: &Id) -> Option<u32> {
+        self.slot_of.get(id).copied().filter(|slot| self.rejoin(*slot))
+    }
+
+    #[inline]
+    pub fn leave(&mut self, slot: u32) {
+        self.slots[slot as usize].members -= 1;
+    }
+
+    pub fn wanted(&self) -> impl Iterator<Item = (u32, &Id)> {
+        (0..).zip(&self.slots).filter(|(_, slot)| slot.members > 0).map(|(index, slot)| (index, &slot.id))
+    }
+
+    /// The text for the gap, and how many ids are in it.
+    pub fn write(&self, gap: &Gap) -> (BytesMut, u32) {
+        let (mut out, mut count, mut digits) = (BytesMut::with_capacity(self.slots.len() * 8), 0, itoa::Buffer::new());
+        for slot in self.slots.iter().filter(|slot| slot.members > 0) {
+            if count > 0 {
+                out.extend_from_slice(gap.separator.as_bytes());
+            }
+            count += 1;
+            let text = slot.id.text(&mut digits);
+            match slot.id {
+                _ if gap.is_json && slot.is_quoted => {
+                    let mut quoted = Vec::new();
+                    write_json_string(&mut quoted, text);
+                    out.extend_from_slice(&quoted);
+                }
+                Id::Text(_) if !gap.is_json => write_encoded(text, &mut out),
+                _ => out.extend_from_slice(text.as_bytes()),
+            }
+        }
+        (out, count)
+    }
+
+    /// The reply's item for each slot.
+    pub fn match_up(&self, settings: &BatchSettings, body: &Payload) -> Result<Vec<Option<Value>>> {
+        let mut found = vec![None; self.slots.len()];
+        if matches!(body, Payload::Empty) {
+            return Ok(found);
+        }
+        let mut items = Value::from(body.clone());
+        if let Some(path) = &settings.items {
+            let field = |of: Value, name: &str| of.as_map()?.get(name);
+            let inner = field(items.clone(), path).or_else(|| path.split('.').try_fold(items, field));
+            items = inner.ok_or_else(|| misshapen(format!("has no field `{path}`")))?;
+        }
+        if let Some(key) = &settings.key {
+            let items = items.as_array().ok_or_else(|| misshapen("is not an array, as `key` requires".into()))?;
+            for item in items.iter() {
+                let id = item.as_map().and_then(|item| Id::of_field(&item.get(key)?));
+                if let Some(slot) = id.and_then(|id| self.slot_of.get(&id)) {
+                    found[*slot as usize].get_or_insert(item);
+                }
+            }
+        } else {
+            let items =
+                items.as_map().ok_or_else(|| misshapen("is not an object keyed by id; an array needs `key`".into()))?;
+            for (found, slot) in found.iter_mut().zip(&self.slots) {
+                *found = items.get(slot.id.text(&mut itoa::Buffer::new()));
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn misshapen(problem: String) -> Error {
+    Error::new(ErrorKind::InvalidResponse, format!("the batch's reply {problem}"))
+}

@@ -1,0 +1,137 @@
+//! What a backend answered, and what a script makes of it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::HeaderValue;
+
+use super::{Call, http::Events};
+use crate::{
+    Error, ErrorKind, Result, Value,
+    trace::Outcome,
+    value::{Blob, Json},
+};
+
+pub(crate) enum Answer {
+    Whole(Reply),
+    /// A 2xx stream, until a subscriber takes it.
+    Stream(Option<Box<Events>>),
+    /// A batch's 2xx reply, and the item that it has for each id.
+    Items(Reply, Vec<Option<Value>>),
+}
+
+/// A reply of any status, in the form that workers can share.
+#[derive(Clone)]
+pub(crate) struct Reply {
+    pub status: u16,
+    /// Only for `reply = "full"`.
+    pub headers: Option<Json>,
+    pub body: Payload,
+    pub sets_cookie: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum Payload {
+    #[default]
+    Empty,
+    Json(Json),
+    Text(Arc<str>),
+    Bytes(Arc<(Bytes, Option<HeaderValue>)>),
+}
+
+/// One item of a stream, in the form that workers can share.
+#[derive(Clone)]
+pub(crate) struct Event {
+    pub data: Payload,
+    /// Its name and id, only for `reply = "full"`.
+    pub heading: Option<Arc<(String, Option<String>)>>,
+}
+
+impl Answer {
+    pub fn status(&self) -> u16 {
+        match self {
+            Self::Whole(reply) | Self::Items(reply, _) => reply.status,
+            Self::Stream(_) => 200,
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Whole(reply) | Self::Items(reply, _) => reply.weight(),
+            Self::Stream(_) => 0,
+        }
+    }
+}
+
+impl Reply {
+    pub fn bare(status: u16, body: Payload) -> Self {
+        Self { status, headers: None, body, sets_cookie: false }
+    }
+
+    pub fn outcome(result: &Result<Self>) -> Outcome {
+        result.as_ref().map_or_else(Outcome::of_error, |reply| Outcome::of_status(reply.status))
+    }
+
+    pub fn weight(&self) -> usize {
+        self.body.weight() + self.headers.as_ref().map_or(0, Json::weight)
+    }
+
+    /// The call's item, or its error.
+    #[inline]
+    pub fn into_item(self, call: &Call) -> Result<Value> {
+        match self.status {
+            ..500 if call.settings.is_full => Ok(self.in_full(self.body.clone().into())),
+            200..300 => Ok(self.body.into()),
+            _ => Err(self.into_error(call)),
+        }
+    }
+
+    pub fn in_full(&self, body: Value) -> Value {
+        let headers = self.headers.clone().map_or_else(|| Value::map::<&str>([]), Value::from);
+        Value::map([("body", body), ("headers", headers), ("status", i64::from(self.status).into())])
+    }
+
+    #[cold]
+    fn into_error(self, call: &Call) -> Error {
+        let body = match self.body {
+            Payload::Json(json) => Some(json),
+            Payload::Text(text) => Value::from(&*text).to_document().ok(),
+            Payload::Empty | Payload::Bytes(_) => None,
+        };
+        let error = Error::new(ErrorKind::Status, format!("the backend answered {}", self.status));
+        call.own(error.with(|error| (error.status, error.body) = (Some(self.status), body)))
+    }
+}
+
+impl Payload {
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Empty => 0,
+            Self::Json(json) => json.weight(),
+            Self::Text(text) => text.len(),
+            Self::Bytes(blob) => blob.0.len(),
+        }
+    }
+}
+
+impl From<Payload> for Value {
+    #[inline]
+    fn from(payload: Payload) -> Self {
+        match payload {
+            Payload::Empty => Self::Unit,
+            Payload::Json(json) if json.kind() == crate::value::Kind::Map => Self::Json(json),
+            Payload::Json(json) => json.into(),
+            Payload::Text(text) => Self::from(&*text),
+            Payload::Bytes(blob) => Blob { data: blob.0.clone(), content_type: blob.1.clone() }.into(),
+        }
+    }
+}
+
+impl From<Event> for Value {
+    #[inline]
+    fn from(event: Event) -> Self {
+        let Some(heading) = event.heading else { return event.data.into() };
+        let (name, id) = &*heading;
+        Self::map([("data", event.data.into()), ("event", name.as_str().into()), ("id", id.as_deref().into())])
+    }
+}
