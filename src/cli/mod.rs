@@ -11,6 +11,7 @@ mod logs;
 mod openapi;
 mod options;
 mod run;
+mod schema;
 mod serve;
 mod test;
 mod traces;
@@ -46,6 +47,7 @@ enum Command {
     Traces(traces::Args),
     Openapi(openapi::Args),
     Definitions(definitions::Args),
+    Schema(schema::Args),
     Completions(completions::Args),
 }
 
@@ -63,6 +65,7 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Openapi(args) => args.run(),
             Self::Definitions(args) => args.run(),
+            Self::Schema(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
     }
