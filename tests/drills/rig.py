@@ -1,16 +1,21 @@
 """What the drills share: a project in a temporary folder, a running host, and a verdict."""
 
+import json
 import os
 import resource
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.error
+import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+BENCH = Path(__file__).resolve().parents[1] / "bench"
 TOKEN = "a-root-token-for-the-drills-only"
 
 
@@ -50,6 +55,10 @@ class Host:
         """Resident bytes."""
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * resource.getpagesize()
 
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
 
 @contextmanager
 def serve(folder: Path, *options: str) -> Iterator[Host]:
@@ -71,6 +80,54 @@ def serve(folder: Path, *options: str) -> Iterator[Host]:
     finally:
         process.kill()
         process.wait()
+
+
+@contextmanager
+def backend() -> Iterator[str]:
+    """The URL of the benchmark's backend (tests/bench/README.md), which is built if need be."""
+    target = BENCH.parents[1] / "target/bench-backend"
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--release", "--target-dir", target], cwd=BENCH / "backend", check=True
+    )
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    process = subprocess.Popen([target / "release/bench-backend", str(port)])
+    try:
+        wait_until("the backend listens", lambda: fetch(f"http://127.0.0.1:{port}/_calls")[0] == 200)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+def fetch(url: str, body: bytes | None = None) -> tuple[int, bytes]:
+    """The status, which is 0 if there was no answer, and the body. A request's body is JSON."""
+    request = urllib.request.Request(url, body, {"content-type": "application/json"} if body else {})
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as response:
+            return response.status, response.read()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read()
+    except OSError:
+        return 0, b""
+
+
+@dataclass
+class Load:
+    requests: int
+    errors: int
+    """Answers other than 2xx, and connections that failed."""
+    seconds: float
+    p50_ms: float
+    p99_ms: float
+
+
+def load(url: str, paths: list[str], connections: int, seconds: int) -> Load:
+    """Runs wrk over these paths in turn."""
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "15s", "-s", str(BENCH / "rig/load.lua")]
+    output = subprocess.run([*command, url, "--", *paths], capture_output=True, text=True, check=True).stdout
+    totals = json.loads(output.splitlines()[-1])
+    return Load(totals["requests"], totals["errors"], totals["micros"] / 1e6, totals["p50"] / 1e3, totals["p99"] / 1e3)
 
 
 def wait_until(what: str, holds: Callable[[], object], seconds: float = 20) -> None:
