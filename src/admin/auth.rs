@@ -8,12 +8,16 @@ use axum::{
 };
 
 use super::{Admin, ApiError};
+use crate::release::is_same_secret;
 
 /// The holder of a valid token. As a handler's argument, it answers 401 to anyone else.
 #[derive(Clone)]
 pub struct Caller {
     /// The one app that it may read and change; `None` for the root token.
     pub app: Option<String>,
+    /// Which token it is, for the history.
+    pub(super) description: String,
+    pub(super) token: String,
 }
 
 impl Caller {
@@ -50,10 +54,16 @@ impl FromRequestParts<Arc<Admin>> for Caller {
             .and_then(|value| value.to_str().ok()?.split_once(' '))
             .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then_some(token.trim()))
             .ok_or_else(|| refuse("this needs a token, sent as `Authorization: Bearer TOKEN`"))?;
-        let digest = |token: &str| ring::digest::digest(&ring::digest::SHA256, token.as_bytes());
-        if digest(token).as_ref() == digest(&admin.root_token).as_ref() {
-            return Ok(Self { app: None });
+        admin.identify(token).await.ok_or_else(|| refuse("this token is unknown, or has been revoked"))
+    }
+}
+
+impl Admin {
+    async fn identify(&self, token: &str) -> Option<Caller> {
+        if is_same_secret(token, &self.root_token) {
+            return Some(Caller { app: None, description: "root token".into(), token: token.into() });
         }
-        Err(refuse("this token is unknown, or has been revoked"))
+        let info = self.releases.mirror.verify_token(token).await?;
+        Some(Caller { app: Some(info.app), description: format!("token {}", info.id), token: token.into() })
     }
 }

@@ -14,7 +14,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::ApiError;
 use crate::{
     http_client::{HttpClient, base_url},
-    release::DEFAULT_STATE,
+    release::{ADMIN_TOKEN, ADMIN_URL, DEFAULT_STATE},
 };
 
 /// The options of every command that talks to a host.
@@ -46,7 +46,7 @@ pub struct Client {
 impl HostOptions {
     pub fn client(&self) -> Result<Client> {
         let stored = |name| fs::read_to_string(self.state.join(name)).ok().map(|text| text.trim().to_owned());
-        let local_url = stored("admin-url");
+        let local_url = stored(ADMIN_URL);
         let url = self.host.clone().or(local_url.clone()).unwrap_or("http://127.0.0.1:8081".into());
         // A local node's token must not be sent to some other machine.
         let is_local = Some(&url) == local_url.as_ref() || is_loopback(&url);
@@ -54,7 +54,7 @@ impl HostOptions {
         let token = given.map(|token| token.trim().to_owned()).find(|token| !token.is_empty());
         Ok(Client {
             http: HttpClient::new(url.starts_with("https:"), self.admin_ca.as_deref(), None)?,
-            token: token.or_else(|| stored("admin-token").filter(|_| is_local)),
+            token: token.or_else(|| stored(ADMIN_TOKEN).filter(|_| is_local)),
             url,
             timeout: Duration::from_secs(60),
         })

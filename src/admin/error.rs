@@ -10,6 +10,8 @@ use axum::{
 use serde::{Deserialize, Serialize};
 use weft_host_api::Diagnostic;
 
+use crate::release::{Failure, listed};
+
 /// Sent as `application/problem+json`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ApiError {
@@ -26,6 +28,21 @@ impl ApiError {
     }
 }
 
+impl From<Failure> for ApiError {
+    fn from(failure: Failure) -> Self {
+        let detail = failure.to_string();
+        let (status, diagnostics) = match failure {
+            Failure::Invalid(_) => (StatusCode::BAD_REQUEST, Vec::new()),
+            Failure::NotFound(_) => (StatusCode::NOT_FOUND, Vec::new()),
+            Failure::Conflict(_) => (StatusCode::CONFLICT, Vec::new()),
+            Failure::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Vec::new()),
+            Failure::DoesNotLoad(_, diagnostics) => (StatusCode::UNPROCESSABLE_ENTITY, diagnostics),
+            Failure::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, Vec::new()),
+        };
+        Self { diagnostics, ..Self::new(status, detail) }
+    }
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
@@ -36,8 +53,7 @@ impl IntoResponse for ApiError {
 
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.detail)?;
-        self.diagnostics.iter().try_for_each(|diagnostic| write!(f, "\n\n{diagnostic}"))
+        write!(f, "{}{}", self.detail, listed(&self.diagnostics))
     }
 }
 

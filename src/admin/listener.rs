@@ -1,6 +1,6 @@
 //! The admin address's socket.
 
-use std::{env, fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{env, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
@@ -10,6 +10,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
+    io::{self, AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     time::timeout,
 };
@@ -18,12 +19,13 @@ use tokio_rustls::TlsAcceptor;
 use super::{Admin, Routes};
 use crate::{
     http_client::base_url,
-    release::{self, Releases},
+    release::{self, ADMIN_TOKEN, ADMIN_URL, Releases},
     tls,
 };
 
 /// How long a client may take over its handshake or its headers, or stay idle.
 const PATIENCE: Duration = Duration::from_secs(30);
+const LINGER: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args, Clone)]
 #[group(id = "admin_listener")]
@@ -53,6 +55,7 @@ pub struct Listener {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
     root_token: Option<String>,
+    peer_ca: Option<PathBuf>,
 }
 
 impl Listener {
@@ -68,17 +71,22 @@ impl Listener {
         let socket = (TcpListener::bind(&options.admin).await)
             .with_context(|| format!("cannot listen on {} (--admin)", options.admin))?;
         let address: SocketAddr = socket.local_addr()?;
-        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-        let advertised_url = options.advertise.clone().unwrap_or_else(|| url.clone());
-        Ok(Self { url, advertised_url, socket, tls, root_token })
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{address}");
+        let advertised_url = options.advertise.clone().unwrap_or_else(|| match address.ip().is_unspecified() {
+            true => format!("{scheme}://{}:{}", release::host_name(), address.port()),
+            false => url.clone(),
+        });
+        Ok(Self { url, advertised_url, socket, tls, root_token, peer_ca: options.admin_ca.clone() })
     }
 
     /// Serves the API and `more_routes` from a task of its own.
     pub fn serve(self, releases: Arc<Releases>, more_routes: Routes) -> Result<Arc<Admin>> {
-        let Self { mut socket, tls, root_token, .. } = self;
-        let root_token = root_token.unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)));
-        fs::write(releases.options.state.join("admin-token"), &root_token)?;
-        let admin = Arc::new(Admin { releases, root_token, is_draining: false.into() });
+        let (Self { mut socket, tls, root_token, peer_ca, url, .. }, state) = (self, &releases.state);
+        let root_token = root_token.map_or_else(|| state.secret(ADMIN_TOKEN, 24), Ok)?;
+        let local_url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
+        state.write(ADMIN_URL, local_url.as_bytes()).context("cannot write to the state folder")?;
+        let admin = Arc::new(Admin { releases, root_token, peer_ca, peer_clients: Default::default() });
         let router = super::routes().merge(more_routes).with_state(admin.clone());
         tokio::spawn(async move {
             loop {
@@ -92,15 +100,20 @@ impl Listener {
 
 async fn converse(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) -> Result<()> {
     stream.set_nodelay(true)?;
-    let service = TowerToHyperService::new(router);
+    let Some(tls) = tls else { return speak_http1(stream, router).await };
+    let stream = timeout(PATIENCE, tls.accept(stream)).await??;
+    if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
+        return speak_http1(stream, router).await;
+    }
+    let mut http2 = http2::Builder::new(TokioExecutor::new());
+    http2.timer(TokioTimer::new()).keep_alive_interval(PATIENCE);
+    Ok(http2.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await?)
+}
+
+async fn speak_http1(mut stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) -> Result<()> {
     let mut http1 = http1::Builder::new();
     http1.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
-    let Some(tls) = tls else { return Ok(http1.serve_connection(TokioIo::new(stream), service).await?) };
-    let stream = timeout(PATIENCE, tls.accept(stream)).await??;
-    if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
-        let mut http2 = http2::Builder::new(TokioExecutor::new());
-        http2.timer(TokioTimer::new()).keep_alive_interval(PATIENCE);
-        return Ok(http2.serve_connection(TokioIo::new(stream), service).await?);
-    }
-    Ok(http1.serve_connection(TokioIo::new(stream), service).await?)
+    http1.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)).await?;
+    // To close on an upload that is still coming would reset the connection, and lose the reason for its refusal.
+    Ok(timeout(LINGER, io::copy(&mut stream, &mut io::sink())).await?.map(drop)?)
 }

@@ -1,32 +1,32 @@
 //! The admin address: health, and the API behind a bearer token.
-//!
-//! ```ignore
-//! let listener = admin::Listener::bind(&admin_options, &release_options).await?;
-//! let releases = Releases::start(release_options, &listener.advertised_url, None, live).await?;
-//! let admin = listener.serve(releases.clone(), more_routes)?;
-//! // On SIGTERM:
-//! admin.start_draining();
-//! releases.stop().await; // once the node no longer accepts
-//! ```
 
+mod api;
 mod auth;
 pub mod client;
 mod error;
 mod listener;
+pub mod model;
+mod request;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use anyhow::Result;
 pub use auth::Caller;
 use axum::{Router, extract::State, http::StatusCode, routing::get};
+use client::Client;
 pub use error::ApiError;
 use futures_util::future::join_all;
 pub use listener::{Listener, Options};
 use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
 
-use crate::release::Releases;
+use crate::{
+    http_client::HttpClient,
+    release::{NodeReport, Releases},
+};
+
+/// How long another node gets to answer.
+const PEER_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Routes to serve on the admin address. A handler that takes a [`Caller`] needs a token.
 pub type Routes = Router<Arc<Admin>>;
@@ -34,33 +34,39 @@ pub type Routes = Router<Arc<Admin>>;
 pub struct Admin {
     pub releases: Arc<Releases>,
     pub root_token: String,
-    is_draining: AtomicBool,
+    peer_ca: Option<PathBuf>,
+    /// For nodes without TLS, and for those with it.
+    peer_clients: [OnceCell<HttpClient>; 2],
 }
 
 impl Admin {
-    /// Fails `/readyz` from now on.
-    pub fn start_draining(&self) {
-        self.is_draining.store(true, Ordering::Relaxed);
+    /// GETs `path` from every other node of the fleet as `caller`, and gives each node's name and answer.
+    pub async fn ask_peers<T: DeserializeOwned>(&self, caller: &Caller, path: &str) -> Vec<(String, Result<T>)> {
+        let ask = |node: NodeReport| async move { (node.name, self.ask(node.admin, caller, path).await) };
+        match self.releases.peers_soon(PEER_PATIENCE).await {
+            Ok(peers) => join_all(peers.into_iter().map(ask)).await,
+            Err(error) => vec![("list in etcd".into(), Err(error))],
+        }
     }
 
-    /// GETs `path` from every other node of the fleet as `caller`, and gives each node's name and answer.
-    pub async fn ask_peers<T: DeserializeOwned>(
-        &self,
-        _caller: &Caller,
-        path: &str,
-    ) -> Vec<(String, anyhow::Result<T>)> {
-        let peers: Vec<(String, client::Client)> = Vec::new();
-        join_all(peers.into_iter().map(async |(name, client)| (name, client.get(path).await))).await
+    async fn ask<T: DeserializeOwned>(&self, url: String, caller: &Caller, path: &str) -> Result<T> {
+        let needs_tls = url.starts_with("https:");
+        let make = || async { HttpClient::new(needs_tls, self.peer_ca.as_deref(), None) };
+        let http = self.peer_clients[usize::from(needs_tls)].get_or_try_init(make).await?.clone();
+        Client { http, url, token: Some(caller.token.clone()), timeout: PEER_PATIENCE }.get(path).await
     }
 }
 
 fn routes() -> Routes {
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness))
+    api::routes().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).fallback(api::unknown)
 }
 
 async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
-    match admin.is_draining.load(Ordering::Relaxed) {
-        true => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
-        false => (StatusCode::OK, "ready\n"),
+    if admin.releases.live.is_draining() {
+        (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+    } else if !admin.releases.is_ready() {
+        (StatusCode::SERVICE_UNAVAILABLE, "this node has not yet had the fleet's releases\n")
+    } else {
+        (StatusCode::OK, "ready\n")
     }
 }

@@ -10,6 +10,7 @@ mod init;
 mod logs;
 mod openapi;
 mod options;
+mod remote;
 mod run;
 mod schema;
 mod serve;
@@ -43,6 +44,8 @@ enum Command {
     Test(test::Args),
     Check(check::Args),
     Run(Box<run::Args>),
+    #[command(flatten)]
+    Remote(Box<remote::Command>),
     Logs(logs::Args),
     Traces(traces::Args),
     Openapi(openapi::Args),
@@ -57,6 +60,7 @@ impl Command {
         match self {
             Self::Demo(args) => args.run(),
             Self::Init(args) => args.run(),
+            Self::Remote(command) => command.run(),
             Self::Logs(args) => crate::server::local_runtime()?.block_on(args.run()),
             Self::Traces(args) => crate::server::local_runtime()?.block_on(args.run()),
             Self::Test(args) => args.run(),

@@ -61,7 +61,7 @@ impl Args {
             _ = interrupt.recv() => return Ok(()),
         };
         let _crash_watch = crash::Watch::start(&state)?;
-        let observer = Observer::start(releases.options.node.as_deref().unwrap_or("local"), live.clone())?;
+        let observer = Observer::start(&releases.report().name, live.clone())?;
         let server = Server::start(listener, &self.server, Node::new(live, self.server.timeouts, observer.clone()))?;
         let routes = observe::api::routes(observer.clone(), server.workers[0].clone(), demo.is_some());
         let routes = routes.merge(demo.unwrap_or_default());

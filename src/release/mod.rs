@@ -1,18 +1,60 @@
 //! From a folder or an upload, through the store, to what this node serves.
+//!
+//! A change runs one way: `watcher` → `publish`, or `changes` for an upload → the store → `mirror` → `select`.
 
+mod breakers;
+mod catalog;
+mod changes;
 mod config_file;
 mod content;
+mod failure;
 mod folder;
+mod loader;
+mod mirror;
 mod options;
+mod presence;
+mod publish;
+mod record;
+mod report;
+mod select;
+mod state;
+mod store;
+mod tokens;
+mod watcher;
 
-use std::{fs, sync::Arc};
+use std::{
+    fs::File,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+pub use breakers::Forced;
+use catalog::Catalog;
 pub use content::{LIBRARY, is_test};
+pub use failure::Failure;
 pub use folder::{Draft, Folder};
+use loader::Loader;
+use mirror::{Head, Mirror};
 pub use options::{DEFAULT_STATE, FleetOptions, Options};
+use presence::Presence;
+use publish::Publisher;
+pub use record::{Action, AppRecord, Author, Event};
+pub use report::{AppReport, NodeReport, Problem, ProblemKind, listed};
+use select::{Outlook, Selector};
+use state::StateFolder;
+pub use state::{ADMIN_TOKEN, ADMIN_URL};
+use store::{Disk, Etcd, Unusable};
+pub use tokens::{TokenInfo, is_same_secret};
+use tokio::{sync::watch, time::timeout};
 
-use crate::live::{Live, Serving, Table};
+use crate::live::Live;
+
+/// How long a starting node waits for etcd before it serves from its copy.
+const START_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The release that was running when the process last died.
 pub struct Crashed {
@@ -23,6 +65,18 @@ pub struct Crashed {
 pub struct Releases {
     pub live: Arc<Live>,
     pub options: Options,
+    pub state: StateFolder,
+    pub mirror: Mirror,
+    /// What this node remembers about one store: its own, or the fleet's.
+    notes: StateFolder,
+    etcd: Option<Arc<Etcd>>,
+    loader: Loader,
+    outlook: watch::Sender<Outlook>,
+    report: watch::Sender<NodeReport>,
+    /// Sending asks the node to leave the fleet. The receiver is dropped once it has.
+    farewell: watch::Sender<()>,
+    is_ready: AtomicBool,
+    _lock: File,
 }
 
 impl Releases {
@@ -31,23 +85,148 @@ impl Releases {
     pub async fn start(
         options: Options,
         admin_url: &str,
-        _crashed: Option<Crashed>,
+        crashed: Option<Crashed>,
         live: Arc<Live>,
     ) -> Result<Arc<Self>> {
-        fs::create_dir_all(&options.state)?;
-        fs::write(options.state.join("admin-url"), admin_url)?;
-        let config = options.project.load_config().map_err(|problems| anyhow!("{}", problems[0]))?;
-        let mut table = Table { config, ..Table::default() };
-        for (name, draft) in Folder::read(options.project.scripts_dir()).unwrap_or_default().apps {
-            match draft.load(&name, &table.config) {
-                Ok(live) => drop(table.apps.insert(name, Serving { live, canary: None })),
-                Err(problems) => problems.iter().for_each(|problem| tracing::error!("{problem}")),
-            }
+        let node = Arc::new(Self::open(options, admin_url, live).await?);
+        // A fleet node's copy is as it was at the crash. What was deployed since is not to blame.
+        let known = Some(node.head()).filter(|_| node.etcd.is_some());
+        node.catch_up().await?;
+        let known = known.unwrap_or_else(|| node.head());
+        let crashed = crashed.and_then(|it| known.apps.get(&it.app).map(|record| (it, record.version)));
+
+        let project = &node.options.project;
+        let snapshots = watcher::start(project.clone(), node.etcd.is_none() || project.scripts.is_some()).await?;
+        let mut selector = Selector::new(node.clone(), snapshots, crashed).await?;
+        let mut publisher = Publisher::new(node.clone());
+        selector.pass().await;
+        // The second round is for scripts that were waiting for a config that the first let in.
+        for _ in 0..2 {
+            publisher.pass().await;
+            selector.pass().await;
         }
-        live.replace(table);
-        Ok(Arc::new(Self { live, options }))
+        tokio::spawn(selector.run());
+        tokio::spawn(publisher.run());
+        if let Some(etcd) = node.etcd.clone() {
+            node.clone().join(etcd).await;
+        }
+        Ok(node)
+    }
+
+    async fn open(options: Options, admin_url: &str, live: Arc<Live>) -> Result<Self> {
+        let name = options.node.clone().unwrap_or_else(|| default_name(admin_url));
+        ensure!(!name.is_empty() && !name.contains(char::is_control), "--node must be a name of printable characters");
+        let etcd = options.is_fleet().then(|| Etcd::new(&options.fleet).map(Arc::new)).transpose()?;
+        let (state, lock) = StateFolder::open(&options.state)?;
+        let notes = state.within(if etcd.is_some() { "fleet" } else { "lone" });
+        let disk = Disk::open(notes.within("store"))?;
+        let mirror = match &etcd {
+            Some(etcd) => Mirror::open(etcd.clone(), Some(disk)).await?,
+            None => Mirror::open(Arc::new(disk), None).await?,
+        };
+        let report = watch::Sender::new(NodeReport {
+            id: state.secret("node-id", 6)?,
+            name,
+            admin: admin_url.into(),
+            weft_version: env!("CARGO_PKG_VERSION").into(),
+            started: record::now(),
+            ..NodeReport::default()
+        });
+        let (loader, outlook, farewell) = (Loader::new()?, watch::Sender::default(), watch::Sender::default());
+        Ok(Self {
+            live,
+            options,
+            state,
+            mirror,
+            notes,
+            etcd,
+            loader,
+            outlook,
+            report,
+            farewell,
+            is_ready: false.into(),
+            _lock: lock,
+        })
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        if self.etcd.is_none() {
+            return self.mirror.refresh().await.map(drop).context("cannot use the state folder");
+        }
+        match timeout(START_PATIENCE, self.mirror.refresh()).await {
+            Ok(Err(error)) if error.is::<Unusable>() => return Err(error.context("cannot join the fleet")),
+            Err(_) => self.mirror.report(&anyhow!("etcd has not answered within {START_PATIENCE:?}")),
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
+    /// If etcd is there, deploys wait for this node from before it takes its first request.
+    async fn join(self: Arc<Self>, etcd: Arc<Etcd>) {
+        let (mut presence, mut farewell) = (Presence::new(self.report.subscribe()), self.farewell.subscribe());
+        if self.head().problem.is_none() {
+            let _ = timeout(START_PATIENCE, presence.announce(&etcd)).await;
+        }
+        tokio::spawn(async move {
+            tokio::select! {
+                () = self.mirror.follow(&etcd) => {}
+                () = presence.keep_up(&etcd) => {}
+                _ = farewell.changed() => {}
+            }
+            presence.leave(&etcd).await;
+            drop(farewell);
+        });
     }
 
     /// Leaves the fleet, so that deploys no longer wait for this node.
-    pub async fn stop(&self) {}
+    pub async fn stop(&self) {
+        self.farewell.send_replace(());
+        self.farewell.closed().await;
+    }
+
+    pub fn head(&self) -> Arc<Head> {
+        self.mirror.head()
+    }
+
+    pub fn report(&self) -> NodeReport {
+        self.report.borrow().clone()
+    }
+
+    /// Every other node that holds a lease.
+    pub async fn peers(&self) -> Result<Vec<NodeReport>> {
+        let Some(etcd) = &self.etcd else { return Ok(Vec::new()) };
+        let (mut nodes, own) = (presence::nodes(etcd).await?, self.report.borrow());
+        nodes.retain(|node| (&node.name, &node.id) != (&own.name, &own.id));
+        Ok(nodes)
+    }
+
+    /// As [`peers`](Self::peers), for those who would rather do without than wait for etcd.
+    pub async fn peers_soon(&self, patience: Duration) -> Result<Vec<NodeReport>> {
+        if let Some(problem) = &self.head().problem {
+            bail!("{problem}");
+        }
+        timeout(patience, self.peers()).await.map_err(|_| anyhow!("etcd has not answered within {patience:?}"))?
+    }
+
+    /// False only for a new node that has not yet had the store's releases.
+    pub fn is_ready(&self) -> bool {
+        self.is_ready.load(Ordering::Relaxed)
+    }
+
+    fn catalog<'a>(&'a self, app: &'a str) -> Catalog<'a> {
+        Catalog { mirror: &self.mirror, app }
+    }
+}
+
+fn default_name(admin_url: &str) -> String {
+    let port = admin_url.parse::<http::Uri>().ok().and_then(|uri| uri.port_u16());
+    port.map_or_else(host_name, |port| format!("{}:{port}", host_name()))
+}
+
+pub fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the buffer is valid for the length given.
+    let status = unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    let name = std::ffi::CStr::from_bytes_until_nul(&name).ok().filter(|name| status == 0 && !name.is_empty());
+    name.map_or("localhost".into(), |name| name.to_string_lossy().into_owned())
 }

@@ -1,0 +1,180 @@
+//! The routes under `/api` for releases, nodes, breakers and tokens.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    body::Body,
+    extract::{Path, Query, State, rejection::QueryRejection},
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::{delete, get, post, put},
+};
+use serde::Deserialize;
+use weft_host_api::endpoint::Route;
+
+use super::{
+    Admin, ApiError, Caller, Routes,
+    model::{AppDetail, AppStatus, Endpoint, NewToken, NodeProgress, Progress, Release, Rollout, Status},
+    request::{About, bad_request, required},
+};
+use crate::release::{AppRecord, Event, Failure, Forced, NodeReport, ProblemKind, Releases, TokenInfo};
+
+type Reply<T> = Result<Json<T>, ApiError>;
+type Shared = State<Arc<Admin>>;
+
+/// A reading waits this long for etcd, and then makes do with what the node knows.
+const READ_PATIENCE: Duration = Duration::from_millis(2500);
+
+pub fn routes() -> Routes {
+    let description = async |_: Caller| ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"));
+    Routes::new()
+        .route("/api/openapi.json", get(description))
+        .route("/api/status", get(status))
+        .route("/api/apps/{app}", get(app).delete(remove))
+        .route("/api/apps/{app}/releases", post(deploy))
+        .route("/api/apps/{app}/releases/{release}", get(release))
+        .route("/api/apps/{app}/rollback", post(rollback))
+        .route("/api/apps/{app}/promote", post(promote))
+        .route("/api/apps/{app}/rollout", get(rollout))
+        .route("/api/breakers/{service}", put(force_breakers))
+        .route("/api/tokens", get(tokens).post(create_token))
+        .route("/api/tokens/{id}", delete(revoke_token))
+}
+
+/// The route of anything else.
+pub async fn unknown(uri: axum::http::Uri, caller: Result<Caller, ApiError>) -> ApiError {
+    let not_found = ApiError::new(StatusCode::NOT_FOUND, "the admin address has no such path");
+    caller.err().filter(|_| uri.path().starts_with("/api/")).unwrap_or(not_found)
+}
+
+/// So that what was changed through one node can be read at once through another.
+async fn catch_up(releases: &Releases) {
+    if releases.head().problem.is_none() {
+        let _ = tokio::time::timeout(READ_PATIENCE, releases.mirror.refresh()).await;
+    }
+}
+
+fn with_own(releases: &Releases, mut peers: Vec<NodeReport>) -> Vec<NodeReport> {
+    peers.push(releases.report());
+    peers.sort_by(|one, other| one.name.cmp(&other.name));
+    peers
+}
+
+fn app_status(name: &str, record: &AppRecord) -> AppStatus {
+    AppStatus { name: name.into(), version: record.version, live: record.live.clone(), canary: record.canary.clone() }
+}
+
+async fn status(State(admin): Shared, caller: Caller) -> Json<Status> {
+    let releases = &admin.releases;
+    let ((), peers) = tokio::join!(catch_up(releases), releases.peers_soon(READ_PATIENCE));
+    let (head, store_problem) = (releases.head(), peers.as_ref().err().map(|error| format!("{error:#}")));
+    let mut nodes = with_own(releases, peers.unwrap_or_default());
+    if let Some(app) = &caller.app {
+        nodes = nodes.into_iter().map(|node| node.only(app)).collect();
+    }
+    let apps = head.apps.iter().filter(|(app, record)| record.live.is_some() && caller.may_access(app));
+    let breakers = head.breakers.clone().into_iter().filter(|(_, it)| it.is_in_force() && caller.app.is_none());
+    Json(Status {
+        node: releases.report().name,
+        fleet: releases.options.is_fleet(),
+        store_problem,
+        apps: apps.map(|(app, record)| app_status(app, record)).collect(),
+        nodes,
+        breakers: breakers.collect(),
+    })
+}
+
+async fn app(About { admin, app, .. }: About) -> Reply<AppDetail> {
+    catch_up(&admin.releases).await;
+    let (record, table) = (admin.releases.record(&app)?, admin.releases.live.table());
+    let endpoint = |route: &Route| Endpoint {
+        route: route.pattern.clone(),
+        file: route.file.clone(),
+        methods: route.handlers.iter().map(|handler| handler.method.to_string()).collect(),
+    };
+    Ok(Json(AppDetail {
+        status: app_status(&app, &record),
+        rollback_to: record.rollback_target(None).ok().map(|stored| stored.id.clone()),
+        releases: record.releases.iter().rev().map(|stored| stored.id.clone()).collect(),
+        history: record.history.iter().rev().cloned().collect(),
+        endpoints: table.apps.get(&app).into_iter().flat_map(|serving| serving.live.routes()).map(endpoint).collect(),
+    }))
+}
+
+async fn release(About { admin, app, .. }: About, Path((_, release)): Path<(String, String)>) -> Reply<Release> {
+    catch_up(&admin.releases).await;
+    let record = admin.releases.record(&app)?;
+    let stored = record.find(&release)?;
+    Ok(Json(Release { id: stored.id.clone(), files: admin.releases.files(&app, stored).await? }))
+}
+
+async fn deploy(About { admin, caller, app }: About, body: Body) -> Reply<Event> {
+    let max_release = admin.releases.live.table().config.limits_of(&app).max_release;
+    let (change, author) = caller.upload(body, max_release).await?;
+    Ok(Json(admin.releases.deploy(&app, required(change.files, "files")?, change.canary, author).await?))
+}
+
+async fn rollback(About { admin, caller, app }: About, body: Body) -> Reply<Event> {
+    let (change, author) = caller.change(body, &["release"]).await?;
+    Ok(Json(admin.releases.roll_back(&app, change.release.as_deref(), author).await?))
+}
+
+async fn promote(About { admin, caller, app }: About, body: Body) -> Reply<Event> {
+    Ok(Json(admin.releases.promote(&app, caller.change(body, &[]).await?.1).await?))
+}
+
+async fn remove(About { admin, caller, app }: About, body: Body) -> Reply<Event> {
+    Ok(Json(admin.releases.remove(&app, caller.change(body, &[]).await?.1).await?))
+}
+
+#[derive(Deserialize)]
+struct Since {
+    version: Option<u64>,
+}
+
+async fn rollout(About { admin, app, .. }: About, since: Result<Query<Since>, QueryRejection>) -> Reply<Rollout> {
+    let since = since.map_err(|refusal| bad_request(refusal.body_text()))?.version;
+    let nodes = with_own(&admin.releases, admin.releases.peers().await.map_err(Failure::Store)?);
+    let record = admin.releases.record(&app)?;
+    let version = since.unwrap_or(record.version);
+    let progress = |mut node: NodeReport| {
+        let report = node.apps.remove(&app).unwrap_or_default();
+        let state = match &report.problems {
+            _ if report.version < version => Progress::Pending,
+            problems if problems.is_empty() => Progress::Done,
+            problems if problems.iter().all(|it| it.kind == ProblemKind::Unavailable) => Progress::Pending,
+            _ => Progress::Failed,
+        };
+        let problems = if report.version < version { Vec::new() } else { report.problems };
+        NodeProgress { name: node.name, state, problems }
+    };
+    let superseded_by = record.events_after(version).last().cloned();
+    Ok(Json(Rollout { nodes: nodes.into_iter().map(progress).collect(), superseded_by }))
+}
+
+async fn force_breakers(State(admin): Shared, caller: Caller, service: Path<String>, body: Body) -> Reply<Forced> {
+    caller.require_root()?;
+    let (change, author) = caller.change(body, &["state", "for_ms"]).await?;
+    let (state, duration) = (required(change.state, "state")?, change.for_ms.map(Duration::from_millis));
+    Ok(Json(admin.releases.force_breakers(&service, state, duration, author).await?))
+}
+
+async fn tokens(State(admin): Shared, caller: Caller) -> Reply<Vec<TokenInfo>> {
+    caller.require_root()?;
+    catch_up(&admin.releases).await;
+    let mut tokens: Vec<_> = admin.releases.head().tokens.values().map(|token| token.info.clone()).collect();
+    tokens.sort_by(|one, other| (&one.app, &one.at).cmp(&(&other.app, &other.at)));
+    Ok(Json(tokens))
+}
+
+async fn create_token(State(admin): Shared, caller: Caller, body: Body) -> Reply<NewToken> {
+    caller.require_root()?;
+    let (change, author) = caller.change(body, &["app"]).await?;
+    let (info, token) = admin.releases.mirror.create_token(&required(change.app, "app")?, author).await?;
+    Ok(Json(NewToken { info, token }))
+}
+
+async fn revoke_token(State(admin): Shared, caller: Caller, id: Path<String>) -> Reply<TokenInfo> {
+    caller.require_root()?;
+    Ok(Json(admin.releases.mirror.revoke_token(&id).await?))
+}

@@ -1,0 +1,122 @@
+//! The JSON of the admin API, for both its sides. `openapi.json` describes the same.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use weft_host_api::{script::Files, service};
+
+use crate::release::{Event, Forced, NodeReport, Problem, TokenInfo};
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    /// The node that answered.
+    pub node: String,
+    pub fleet: bool,
+    /// Why this is only what that node last knew.
+    pub store_problem: Option<String>,
+    pub apps: Vec<AppStatus>,
+    pub nodes: Vec<NodeReport>,
+    /// By service.
+    pub breakers: BTreeMap<String, Forced>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AppStatus {
+    pub name: String,
+    pub version: u64,
+    pub live: Option<Event>,
+    pub canary: Option<Event>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AppDetail {
+    #[serde(flatten)]
+    pub status: AppStatus,
+    /// Where a rollback would lead.
+    pub rollback_to: Option<Arc<str>>,
+    /// All that are kept, the most recently used first.
+    pub releases: Vec<Arc<str>>,
+    /// The newest first.
+    pub history: Vec<Event>,
+    /// Of the release that the answering node serves.
+    pub endpoints: Vec<Endpoint>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Endpoint {
+    pub route: Arc<str>,
+    pub file: Arc<str>,
+    pub methods: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Release {
+    pub id: Arc<str>,
+    pub files: Files,
+}
+
+/// The body of every request that changes something. Each request allows only the fields that it uses.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Change {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<Files>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<service::Forced>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
+    pub message: Option<String>,
+    /// Who the client says it is. The history shows it beside the token, which is what was proved.
+    pub user: Option<String>,
+}
+
+impl Change {
+    pub fn given_fields(&self) -> impl Iterator<Item = &'static str> {
+        let Self { files, canary, release, state, for_ms, app, message: _, user: _ } = self;
+        let fields = [
+            ("files", files.is_some()),
+            ("canary", canary.is_some()),
+            ("release", release.is_some()),
+            ("state", state.is_some()),
+            ("for_ms", for_ms.is_some()),
+            ("app", app.is_some()),
+        ];
+        fields.into_iter().filter_map(|(name, is_given)| is_given.then_some(name))
+    }
+}
+
+/// How far a change has come.
+#[derive(Serialize, Deserialize)]
+pub struct Rollout {
+    pub nodes: Vec<NodeProgress>,
+    /// The latest change to the app, if that is a later one.
+    pub superseded_by: Option<Event>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NodeProgress {
+    pub name: String,
+    pub state: Progress,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Progress {
+    Pending,
+    Done,
+    Failed,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NewToken {
+    #[serde(flatten)]
+    pub info: TokenInfo,
+    pub token: String,
+}

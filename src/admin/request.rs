@@ -1,0 +1,103 @@
+//! Reading the requests of the admin API.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::{FromRequestParts, Path},
+    http::{StatusCode, request::Parts},
+};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+
+use super::{Admin, ApiError, Caller, model::Change};
+use crate::release::Author;
+
+/// For every body but an upload's.
+const SMALL_BODY: usize = 64 << 10;
+const BODY_PATIENCE: Duration = Duration::from_secs(120);
+const MAX_MESSAGE: usize = 1000;
+const MAX_USER: usize = 100;
+
+/// A request about the app in its path, from someone who may touch that app.
+pub struct About {
+    pub admin: Arc<Admin>,
+    pub caller: Caller,
+    pub app: String,
+}
+
+#[derive(serde::Deserialize)]
+struct AppInPath {
+    app: String,
+}
+
+impl FromRequestParts<Arc<Admin>> for About {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(request: &mut Parts, admin: &Arc<Admin>) -> Result<Self, ApiError> {
+        let caller = Caller::from_request_parts(request, admin).await?;
+        let path = Path::<AppInPath>::from_request_parts(request, admin).await;
+        let app = path.map_err(|refusal| bad_request(refusal.body_text()))?.0.app;
+        caller.require_app(&app)?;
+        Ok(Self { admin: admin.clone(), caller, app })
+    }
+}
+
+pub fn bad_request(why: impl Into<String>) -> ApiError {
+    ApiError::new(StatusCode::BAD_REQUEST, why)
+}
+
+pub fn required<T>(field: Option<T>, name: &str) -> Result<T, ApiError> {
+    field.ok_or_else(|| bad_request(format!("the body needs the field `{name}`")))
+}
+
+impl Caller {
+    /// Reads a body that may have these fields beside `message` and `user`. An empty one has none.
+    pub(super) async fn change(&self, body: Body, fields: &[&str]) -> Result<(Change, Author), ApiError> {
+        self.read(body, fields, SMALL_BODY, "the body is larger than 64 KiB".into()).await
+    }
+
+    pub(super) async fn upload(&self, body: Body, max_release: usize) -> Result<(Change, Author), ApiError> {
+        // The limit is on the source, which JSON and CRLF make longer.
+        let limit = max_release.saturating_mul(3).saturating_add(1 << 20);
+        let refusal = format!("the upload is larger than `max_release`, which is {max_release} bytes");
+        self.read(body, &["files", "canary"], limit, refusal).await
+    }
+
+    async fn read(
+        &self,
+        body: Body,
+        fields: &[&str],
+        limit: usize,
+        refusal: String,
+    ) -> Result<(Change, Author), ApiError> {
+        let too_large = ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, refusal);
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large);
+        }
+        let json = match tokio::time::timeout(BODY_PATIENCE, Limited::new(body, limit).collect()).await {
+            Ok(Ok(body)) => body.to_bytes(),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large),
+            Ok(Err(error)) => return Err(bad_request(format!("the body broke off: {error}"))),
+            Err(_) => return Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive")),
+        };
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
+        let change: Change = serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
+            .map_err(|error| bad_request(format!("the body is not the JSON that this takes: {error}")))?;
+        if let Some(field) = change.given_fields().find(|field| !fields.contains(field)) {
+            return Err(bad_request(format!("this request has no field `{field}`")));
+        }
+        let by = match one_line(&change.user, "user", MAX_USER)? {
+            user if user.is_empty() => self.description.clone(),
+            user => format!("{user} ({})", self.description),
+        };
+        let message = one_line(&change.message, "message", MAX_MESSAGE)?;
+        Ok((change, Author { by, message }))
+    }
+}
+
+fn one_line(text: &Option<String>, name: &str, limit: usize) -> Result<String, ApiError> {
+    match text.as_deref().unwrap_or("").trim() {
+        text if text.len() > limit => Err(bad_request(format!("the {name} is longer than {limit} bytes"))),
+        text => Ok(text.replace(char::is_control, " ")),
+    }
+}

@@ -1,0 +1,133 @@
+//! `weft status`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use weft_host_api::Diagnostic;
+
+use super::{Common, breaker, table};
+use crate::{
+    admin::model::{AppStatus, Status},
+    observe::text::Plain,
+    release::{AppReport, Event, NodeReport, listed},
+};
+
+/// Show what is live, how it is doing, and what each node serves
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this app
+    app: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    status: Status,
+    traffic: Traffic,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Traffic {
+    items: Vec<Usage>,
+    /// Why some nodes' requests are not counted.
+    unreachable: Vec<String>,
+}
+
+/// A release's requests on all nodes, since each began to serve it.
+#[derive(Serialize, Deserialize)]
+struct Usage {
+    app: String,
+    release: String,
+    requests: u64,
+    errors: u64,
+    p50_ms: f64,
+    p99_ms: f64,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let client = self.common.host.client()?;
+        let (status, traffic) = tokio::join!(client.get::<Status>("/api/status"), client.get("/api/traffic"));
+        let no_traffic = |error| Traffic { unreachable: vec![format!("{error:#}")], ..Traffic::default() };
+        let mut report = Report { status: status?, traffic: traffic.unwrap_or_else(no_traffic) };
+        if let Some(app) = &self.app {
+            report.status.apps.retain(|other| other.name == *app);
+            report.status.nodes = report.status.nodes.into_iter().map(|node| node.only(app)).collect();
+            report.traffic.items.retain(|usage| usage.app == *app);
+        }
+        self.common.show(&report, || report.text())
+    }
+}
+
+impl Report {
+    fn text(&self) -> String {
+        let Status { node, store_problem, apps, nodes, breakers, .. } = &self.status;
+        let header = ["APP", "ROLE", "RELEASE", "NODES", "REQUESTS", "ERRORS", "P50", "P99", "SINCE", "WHO"];
+        let releases =
+            apps.iter().flat_map(|app| app.live.iter().chain(&app.canary).map(|it| self.release_row(app, it)));
+        let mut parts = vec![
+            if apps.is_empty() { "no app is live".into() } else { table(header, releases) },
+            table(["NODE", "CONFIG", "ADMIN", "SERVES"], nodes.iter().map(node_row)),
+        ];
+        parts.extend(breakers.iter().map(|(service, forced)| breaker::describe(service, forced)));
+        parts.extend(store_problem.iter().map(|problem| {
+            format!("the store is unavailable, so this is only what {} knows: {}", Plain(node), Plain(problem))
+        }));
+        parts.extend(
+            self.traffic.unreachable.iter().map(|why| format!("some requests are not counted: {}", Plain(why))),
+        );
+        parts.extend(problems(nodes));
+        parts.join("\n\n")
+    }
+
+    fn release_row(&self, app: &AppStatus, event: &Event) -> [String; 10] {
+        let (release, nodes) = (event.release.as_deref().unwrap_or("-"), &self.status.nodes);
+        let serves = |it: &AppReport| event.release == *if event.percent.is_some() { &it.canary } else { &it.live };
+        let serving = nodes.iter().filter(|node| node.apps.get(&app.name).is_some_and(serves)).count();
+        let usage = self.traffic.items.iter().find(|it| it.app == app.name && it.release == release && it.requests > 0);
+        let time = |millis: fn(&Usage) -> f64| usage.map_or("-".into(), |usage| format!("{:.1} ms", millis(usage)));
+        [
+            app.name.clone(),
+            event.percent.map_or("live".into(), |percent| format!("canary {percent}%")),
+            release.into(),
+            format!("{serving}/{}", nodes.len()),
+            usage.map_or(0, |usage| usage.requests).to_string(),
+            usage.map_or(0, |usage| usage.errors).to_string(),
+            time(|usage| usage.p50_ms),
+            time(|usage| usage.p99_ms),
+            event.at.clone(),
+            event.by.clone(),
+        ]
+    }
+}
+
+fn node_row(node: &NodeReport) -> [String; 4] {
+    let served = node.apps.iter().filter_map(|(app, report)| {
+        let canary = report.canary.as_ref().map_or(String::new(), |canary| format!("+{canary}"));
+        Some(format!("{app}={}{canary}", report.live.as_ref()?))
+    });
+    [node.name.clone(), node.config.clone(), node.admin.clone(), served.collect::<Vec<_>>().join(" ")]
+}
+
+/// A problem that many nodes have is shown once.
+fn problems(nodes: &[NodeReport]) -> impl Iterator<Item = String> {
+    let mut sufferers = BTreeMap::<String, Vec<&str>>::new();
+    for node in nodes {
+        let mut add = |what: String, why: &[Diagnostic]| {
+            sufferers.entry(format!("{}{}", Plain(&what), listed(why))).or_default().push(&node.name);
+        };
+        if !node.config_problems.is_empty() {
+            add("the config file is refused".into(), &node.config_problems);
+        }
+        for (app, diagnostics) in &node.folder_problems {
+            add(format!("{app}: what the folder holds does not load"), diagnostics);
+        }
+        for (app, report) in &node.apps {
+            report.problems.iter().for_each(|it| add(format!("{app}: {}", it.message), &it.diagnostics));
+        }
+    }
+    sufferers.into_iter().map(|(problem, nodes)| format!("on {}: {problem}", Plain(&nodes.join(", "))))
+}

@@ -1,0 +1,165 @@
+//! Releases and their records in a store. Files are written first and the record last,
+//! so a writer that dies leaves at worst files that nothing points to.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use weft_host_api::script::Files;
+
+use super::{
+    Failure, content,
+    mirror::{APPS, Mirror},
+    record::{AppRecord, Event, Stored},
+    state::random_hex,
+    store::{ABSENT, Store},
+};
+
+/// etcd takes at most 1.5 MiB in a request. A chunk that is shorter than this is the last.
+const CHUNK: usize = 512 << 10;
+/// Files that no record points to after this long will never be pointed to.
+const ABANDONED_AFTER_SECONDS: i64 = 3600;
+const MAX_CONFLICTS: u64 = 50;
+
+/// An app's part of the store.
+#[derive(Clone, Copy)]
+pub struct Catalog<'a> {
+    pub mirror: &'a Mirror,
+    pub app: &'a str,
+}
+
+impl Catalog<'_> {
+    /// As this node last saw it.
+    pub fn record(self) -> Arc<AppRecord> {
+        self.mirror.head().apps.get(self.app).cloned().unwrap_or_default()
+    }
+
+    /// Whether the store has ever had this release, even if it has been pruned since.
+    pub async fn has_held(self, id: &str) -> Result<bool> {
+        Ok(self.record().stored(id).is_some() || self.mirror.store.get(&self.pruned_key(id)).await?.is_some())
+    }
+
+    /// Applies `change` to the current record, again if another writer was faster.
+    /// Returns `event` as it was logged, or `None` if `change` did not log it.
+    pub async fn update(
+        self,
+        event: &Event,
+        change: impl Fn(&mut AppRecord) -> Result<(), Failure>,
+    ) -> Result<Option<Event>, Failure> {
+        let (store, key) = (&self.mirror.store, format!("{APPS}{}", self.app));
+        let logged = |record: &AppRecord| record.history.iter().rfind(|other| other.nonce == event.nonce).cloned();
+        for conflicts in 1..=MAX_CONFLICTS {
+            let entry = store.get(&key).await?;
+            let stored = entry.as_ref().and_then(|entry| serde_json::from_slice(&entry.value).ok());
+            // A record that is lost or damaged carries on from what this node knew.
+            let before: AppRecord = stored.unwrap_or_else(|| AppRecord::clone(&self.record()));
+            let mut record = before.clone();
+            if logged(&record).is_none() {
+                change(&mut record)?;
+            }
+            if record != before {
+                for pruned in record.prune() {
+                    store.put(&self.pruned_key(&pruned.id), Bytes::new(), None).await?;
+                }
+                let json = serde_json::to_vec(&record).map_err(anyhow::Error::from)?;
+                if !store.put(&key, json.into(), Some(entry.map_or(ABSENT, |entry| entry.revision))).await? {
+                    tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(..5 * conflicts))).await;
+                    continue;
+                }
+            }
+            // The change is made, whatever becomes of these.
+            let _ = self.mirror.refresh().await;
+            if let Err(error) = self.sweep(&before, &record).await {
+                tracing::warn!(app = self.app, "cannot delete old releases: {error:#}");
+            }
+            return Ok(logged(&record));
+        }
+        Err(anyhow!("too many others are changing `{}`", self.app).into())
+    }
+
+    pub async fn put_files(self, id: &Arc<str>, files: &Files) -> Result<Stored> {
+        let blob = format!("{id}-{}-{}", jiff::Timestamp::now().as_second(), random_hex(4));
+        let stored = Stored { id: id.clone(), blob };
+        for (key, chunk) in self.chunks(&stored, serde_json::to_vec(files)?.into()) {
+            self.mirror.store.put(&key, chunk, None).await?;
+        }
+        Ok(stored)
+    }
+
+    /// `None` if they are missing, or are not the files that the release is named for.
+    pub async fn files(self, stored: &Stored) -> Result<Option<Files>> {
+        let Some(copy) = &self.mirror.copy else { return self.read(&*self.mirror.store, stored).await };
+        if let Ok(Some(files)) = self.read(copy, stored).await {
+            return Ok(Some(files));
+        }
+        if let Some(problem) = &self.mirror.head().problem {
+            return Err(anyhow!("{problem}"));
+        }
+        let files = self.read(&*self.mirror.store, stored).await?;
+        if let Some(files) = &files {
+            for (key, chunk) in self.chunks(stored, serde_json::to_vec(files)?.into()) {
+                self.mirror.keep_copy(&key, Some(chunk)).await;
+            }
+        }
+        Ok(files)
+    }
+
+    /// Deletes from the local copy what the store has deleted.
+    pub async fn sweep_copy(self) -> Result<()> {
+        let Some(copy) = &self.mirror.copy else { return Ok(()) };
+        let (blobs, record) = (self.blobs(copy).await?, self.record());
+        for (key, _) in blobs.iter().filter(|(_, blob)| !points_to(&record, blob)) {
+            copy.delete(key).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(self, store: &dyn Store, stored: &Stored) -> Result<Option<Files>> {
+        let mut json = Vec::new();
+        for index in 0.. {
+            let Some(chunk) = store.get(&self.chunk_key(stored, index)).await? else { return Ok(None) };
+            json.extend_from_slice(&chunk.value);
+            if chunk.value.len() != CHUNK {
+                break;
+            }
+        }
+        Ok(serde_json::from_slice::<Files>(&json).ok().filter(|files| content::id(files) == stored.id))
+    }
+
+    async fn sweep(self, before: &AppRecord, after: &AppRecord) -> Result<()> {
+        let cutoff = jiff::Timestamp::now().as_second() - ABANDONED_AFTER_SECONDS;
+        let is_old =
+            |blob: &str| blob.split('-').nth(1).and_then(|time| time.parse().ok()).is_some_and(|t: i64| t < cutoff);
+        for (key, blob) in self.blobs(&*self.mirror.store).await? {
+            if !points_to(after, &blob) && (points_to(before, &blob) || is_old(&blob)) {
+                self.mirror.store.delete(&key).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The key of every chunk, with its blob.
+    async fn blobs(self, store: &dyn Store) -> Result<Vec<(String, String)>> {
+        let prefix = format!("releases/{}/", self.app);
+        let blob_of = |key: &str| Some(key.strip_prefix(&prefix)?.rsplit_once('.')?.0.to_owned());
+        Ok(store.list(&prefix).await?.into_keys().filter_map(|key| blob_of(&key).map(|blob| (key, blob))).collect())
+    }
+
+    fn chunks(self, stored: &Stored, json: Bytes) -> Vec<(String, Bytes)> {
+        let chunk = |index| json.slice(index * CHUNK..json.len().min((index + 1) * CHUNK));
+        (0..=json.len() / CHUNK).map(|index| (self.chunk_key(stored, index), chunk(index))).collect()
+    }
+
+    fn chunk_key(self, stored: &Stored, index: usize) -> String {
+        // The name comes from the store, and becomes a path in the state folder.
+        format!("releases/{}/{}.{index}", self.app, stored.blob.replace('/', "_"))
+    }
+
+    fn pruned_key(self, id: &str) -> String {
+        format!("pruned/{}/{id}", self.app)
+    }
+}
+
+fn points_to(record: &AppRecord, blob: &str) -> bool {
+    record.releases.iter().any(|stored| stored.blob == blob)
+}

@@ -1,0 +1,34 @@
+//! Why a change was not made.
+
+use weft_host_api::Diagnostic;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The request itself is wrong.
+    Invalid(String),
+    TooLarge(Diagnostic),
+    DoesNotLoad(String, Vec<Diagnostic>),
+    NotFound(String),
+    /// It cannot be done to the app as it stands.
+    Conflict(String),
+    /// The store failed. A write may have gone through all the same.
+    Store(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Invalid(why) | Self::DoesNotLoad(why, _) | Self::NotFound(why) | Self::Conflict(why) => {
+                f.write_str(why)
+            }
+            Self::TooLarge(problem) => write!(f, "{}: {}", problem.file, problem.message),
+            Self::Store(error) => write!(f, "the store is unavailable: {error:#}"),
+        }
+    }
+}

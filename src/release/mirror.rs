@@ -1,0 +1,210 @@
+//! This node's view of the store's `head/`: the small values that say what should be served.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::{
+    sync::{Mutex, Notify, watch},
+    time::{sleep, timeout},
+};
+
+use super::{
+    breakers::Forced,
+    record::AppRecord,
+    state::FORMAT,
+    store::{ABSENT, Disk, Etcd, Revision, Store, Unusable},
+    tokens::Token,
+};
+
+const HEAD: &str = "head/";
+const FORMAT_KEY: &str = "head/format";
+pub const APPS: &str = "head/apps/";
+pub const TOKENS: &str = "head/tokens/";
+pub const BREAKERS: &str = "head/breakers/";
+
+/// A watch can go silent, so the store is also listed this often.
+const RELIST: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Default)]
+pub struct Head {
+    pub apps: BTreeMap<String, Arc<AppRecord>>,
+    pub tokens: BTreeMap<String, Token>,
+    pub breakers: BTreeMap<String, Forced>,
+    /// Whether it has been read at all, from the store or from the local copy.
+    pub is_known: bool,
+    /// Why it may be out of date.
+    pub problem: Option<String>,
+}
+
+pub struct Mirror {
+    pub store: Arc<dyn Store>,
+    /// A fleet node's copy of the store, to restart from.
+    pub copy: Option<Disk>,
+    head: watch::Sender<Arc<Head>>,
+    /// Held during a refresh, so that an older reading never replaces a newer one.
+    revisions: Mutex<BTreeMap<String, Revision>>,
+}
+
+impl Head {
+    fn set(&mut self, key: &str, value: Option<&[u8]>) -> Result<()> {
+        fn set<T: serde::de::DeserializeOwned>(
+            map: &mut BTreeMap<String, T>,
+            name: &str,
+            value: Option<&[u8]>,
+        ) -> Result<()> {
+            match value {
+                Some(json) => map.insert(name.to_owned(), serde_json::from_slice(json)?),
+                None => map.remove(name),
+            };
+            Ok(())
+        }
+        if let Some(app) = key.strip_prefix(APPS) {
+            if value.is_none() && self.apps.contains_key(app) {
+                // Weft never deletes a record, even to remove its app: the store has lost data.
+                bail!("it is gone, so deploy the app again");
+            }
+            super::content::check_app_name(app).map_err(anyhow::Error::msg)?;
+            set(&mut self.apps, app, value)
+        } else if let Some(id) = key.strip_prefix(TOKENS) {
+            set(&mut self.tokens, id, value)
+        } else if let Some(service) = key.strip_prefix(BREAKERS) {
+            set(&mut self.breakers, service, value)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Mirror {
+    pub async fn open(store: Arc<dyn Store>, copy: Option<Disk>) -> Result<Self> {
+        let (mut head, mut revisions) = (Head::default(), BTreeMap::new());
+        if let Some(copy) = &copy {
+            for key in copy.list(HEAD).await?.into_keys() {
+                if let Err(error) = head.set(&key, copy.get(&key).await?.as_ref().map(|entry| &*entry.value)) {
+                    tracing::warn!("ignoring the local copy of {key}: {error}");
+                }
+                head.is_known = true;
+                revisions.insert(key, ABSENT);
+            }
+        }
+        Ok(Self { store, copy, head: watch::Sender::new(Arc::new(head)), revisions: Mutex::new(revisions) })
+    }
+
+    pub fn head(&self) -> Arc<Head> {
+        self.head.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Arc<Head>> {
+        self.head.subscribe()
+    }
+
+    /// Catches up with the store, and says whether anything had changed.
+    pub async fn refresh(&self) -> Result<bool> {
+        let mut known = self.revisions.lock().await;
+        let (listed, changes) = self.read_changes(&known).await.inspect_err(|error| self.report(error))?;
+        let before = self.head();
+        if changes.is_empty() && before.problem.is_none() {
+            return Ok(false);
+        }
+        if before.problem.is_some() {
+            tracing::info!("the store is available again");
+        }
+        let mut head = Head { is_known: true, problem: None, ..Head::clone(&before) };
+        let mut copies = Vec::new();
+        for (key, value) in &changes {
+            match head.set(key, value.as_deref()) {
+                Ok(()) => copies.push(self.keep_copy(key, value.clone())),
+                Err(error) => tracing::error!("keeping what this node knew of the store's {key}: {error}"),
+            }
+        }
+        futures_util::future::join_all(copies).await;
+        *known = listed;
+        self.head.send_replace(Arc::new(head));
+        Ok(!changes.is_empty())
+    }
+
+    /// Sets or deletes a value of the head, whatever it was.
+    pub async fn write(&self, key: &str, value: Option<&impl serde::Serialize>) -> Result<()> {
+        match value {
+            Some(value) => self.store.put(key, serde_json::to_vec(value)?.into(), None).await.map(drop)?,
+            None => self.store.delete(key).await?,
+        }
+        // It is written, whether or not this node can read it back at once.
+        let _ = self.refresh().await;
+        Ok(())
+    }
+
+    pub fn report(&self, error: &anyhow::Error) {
+        self.head.send_if_modified(|head| {
+            let is_new = head.problem.is_none();
+            if is_new && !(error.is::<Unusable>() && !head.is_known) {
+                tracing::warn!("the store is unavailable, so this node serves what it has: {error:#}");
+            }
+            Arc::make_mut(head).problem = Some(format!("{error:#}"));
+            is_new
+        });
+    }
+
+    async fn read_changes(
+        &self,
+        known: &BTreeMap<String, Revision>,
+    ) -> Result<(BTreeMap<String, Revision>, Vec<(String, Option<Bytes>)>)> {
+        let mut listed = self.store.list(HEAD).await?;
+        if !listed.contains_key(FORMAT_KEY) {
+            self.store.put(FORMAT_KEY, FORMAT.into(), Some(ABSENT)).await?;
+            listed = self.store.list(HEAD).await?;
+        }
+        let changed = listed.iter().filter(|(key, revision)| known.get(*key) != Some(revision));
+        let keys: Vec<String> = changed.map(|(key, _)| key.clone()).collect();
+        let read = |key: String| async move { self.store.get(&key).await.map(|entry| (key, entry.map(|e| e.value))) };
+        let mut changes: Vec<_> = stream::iter(keys).map(read).buffered(16).try_collect().await?;
+        if let Some((_, Some(format))) = changes.iter().find(|(key, _)| key == FORMAT_KEY)
+            && format.trim_ascii() != FORMAT.as_bytes()
+        {
+            let format = format.escape_ascii();
+            bail!(Unusable(format!("the store has format {format}, and this version of Weft reads format {FORMAT}")));
+        }
+        changes.extend(known.keys().filter(|key| !listed.contains_key(*key)).map(|key| (key.clone(), None)));
+        Ok((listed, changes))
+    }
+
+    /// A node whose disk is full still follows the fleet.
+    pub async fn keep_copy(&self, key: &str, value: Option<Bytes>) {
+        let Some(copy) = &self.copy else { return };
+        let result = match value {
+            Some(value) => copy.put(key, value, None).await.map(drop),
+            None => copy.delete(key).await,
+        };
+        if let Err(error) = result {
+            tracing::error!("cannot keep a local copy of the store: {error:#}");
+        }
+    }
+
+    /// Keeps up with what other nodes write, for ever.
+    pub async fn follow(&self, etcd: &Etcd) {
+        let (hint, distrust) = (Notify::new(), Notify::new());
+        let watching = async {
+            loop {
+                tokio::select! {
+                    ended = etcd.watch(HEAD, || hint.notify_one()) => {
+                        tracing::debug!("the watch on etcd ended: {ended:?}");
+                        sleep(RETRY).await;
+                    }
+                    () = distrust.notified() => {}
+                }
+            }
+        };
+        let listing = async {
+            loop {
+                let was_hinted = timeout(RELIST, hint.notified()).await.is_ok();
+                if self.refresh().await.map_or(true, |has_changed| has_changed && !was_hinted) {
+                    distrust.notify_waiters();
+                }
+            }
+        };
+        tokio::join!(watching, listing);
+    }
+}

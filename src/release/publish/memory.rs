@@ -1,0 +1,94 @@
+//! What the watched folder last held, and the rules for when that makes what it holds now news.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::release::{
+    record::{Action, AppRecord},
+    watcher::{Candidate, RootId},
+};
+
+pub const FILE: &str = "folder.json";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// The folder, when it last held any app.
+    pub root: Option<RootId>,
+    pub apps: BTreeMap<String, AppMemory>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AppMemory {
+    /// The content that was last dealt with, by publishing it or by deciding not to.
+    pub settled: Option<Content>,
+    /// The version of the app's record at that time.
+    pub version: u64,
+    /// Newer own files that have not been published, and the record's version when they were first seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delayed: Option<(Arc<str>, u64)>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    pub release: Arc<str>,
+    pub own: Arc<str>,
+}
+
+impl AppMemory {
+    pub fn settle(&mut self, candidate: Option<&Arc<Candidate>>, record: &AppRecord) {
+        let settled = candidate.map(|it| Content { release: it.id.clone(), own: it.own.clone() });
+        if self.settled != settled {
+            (self.settled, self.version) = (settled, record.version);
+        }
+        self.delayed = None;
+    }
+
+    pub fn delay(&mut self, candidate: &Candidate, record: &AppRecord) {
+        if self.delayed.as_ref().is_none_or(|(own, _)| *own != candidate.own) {
+            self.delayed = Some((candidate.own.clone(), record.version));
+        }
+    }
+
+    pub fn has_dealt_with(&self, candidate: &Candidate) -> bool {
+        self.settled.as_ref().is_some_and(|settled| settled.release == candidate.id)
+    }
+
+    pub fn has_same_own_files(&self, candidate: &Candidate) -> bool {
+        self.settled.as_ref().is_some_and(|settled| settled.own == candidate.own)
+    }
+
+    pub fn is_news(&self, candidate: &Candidate, record: &AppRecord) -> bool {
+        let published_own = published_own(record);
+        if record.version == 0 {
+            return true;
+        }
+        if self.has_dealt_with(candidate) || published_own.is_some() && record.live_release() == Some(&candidate.id) {
+            return false;
+        }
+        if self.has_same_own_files(candidate) {
+            return published_own == Some(&candidate.own);
+        }
+        // A change that could not be published at the time gives way to what people have done since.
+        let is_overtaken = self.delayed.as_ref().is_some_and(|(own, since)| {
+            *own == candidate.own && record.events_after(*since).any(|event| !event.is_by_folder())
+        });
+        // So does one that has been published already: by a node with the same folder, or by this one as it died.
+        let is_overruled = (record.events_after(self.version))
+            .skip_while(|event| event.action != Action::Publish || event.release.as_ref() != Some(&candidate.id))
+            .any(|event| !event.is_by_folder());
+        !is_overtaken && !is_overruled
+    }
+
+    /// Whether what is live is what the folder had.
+    pub fn may_remove(&self, record: &AppRecord) -> bool {
+        self.settled.as_ref().is_some_and(|settled| published_own(record) == Some(&settled.own))
+    }
+}
+
+/// The hash of the live release's own files, if a folder made it live.
+fn published_own(record: &AppRecord) -> Option<&Arc<str>> {
+    record.live.as_ref()?.own.as_ref()
+}

@@ -1,0 +1,224 @@
+//! Publishes what the watched folder holds to the store, when it is news.
+
+mod memory;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream};
+use memory::{AppMemory, Memory};
+use tokio::{sync::watch, time::sleep};
+use weft_host_api::{Diagnostic, config::Config};
+
+use super::{
+    Failure, ProblemKind, Releases, content,
+    record::{Action, AppRecord, Author, Event},
+    report::listed,
+    select::{Outlook, Waiting},
+    watcher::{Candidate, Scripts},
+};
+
+const RETRY: Duration = Duration::from_millis(500);
+const APPS_AT_ONCE: usize = 16;
+
+pub struct Publisher {
+    node: Arc<Releases>,
+    outlooks: watch::Receiver<Outlook>,
+    memory: Memory,
+    /// Without a memory, nothing tells a stale folder from a changed one.
+    has_memory: bool,
+    refusals: BTreeMap<String, Refusal>,
+    must_retry: bool,
+}
+
+/// Kept so that nothing is checked or logged twice.
+struct Refusal {
+    candidate: Arc<Candidate>,
+    config: Arc<Config>,
+    problems: Vec<Diagnostic>,
+}
+
+impl Publisher {
+    pub fn new(node: Arc<Releases>) -> Self {
+        let (memory, outlooks) = (node.notes.recall::<Memory>(memory::FILE), node.outlook.subscribe());
+        let (has_memory, memory) = (memory.is_some(), memory.unwrap_or_default());
+        Self { node, outlooks, memory, has_memory, refusals: BTreeMap::new(), must_retry: false }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            tokio::select! {
+                _ = self.outlooks.changed() => {}
+                () = sleep(RETRY), if self.must_retry => {}
+            }
+            self.pass().await;
+        }
+    }
+
+    pub async fn pass(&mut self) {
+        let Outlook { config, waiting, scripts } = self.outlooks.borrow_and_update().clone();
+        self.must_retry = false;
+        // An empty folder that is not the one that held the apps is a volume that failed to mount, or the like.
+        let is_real = |it: &Arc<Scripts>| !it.apps.is_empty() || self.memory.root.is_none_or(|root| root == it.root);
+        let Some(scripts) = scripts.filter(is_real) else { return };
+        let remembered = self.memory.clone();
+        self.memory.root = Some(scripts.root);
+        self.refusals.retain(|app, refusal| scripts.apps.get(app) == Some(&refusal.candidate));
+
+        match waiting {
+            Some(waiting) if self.can_make_way(&scripts, &waiting).await => {
+                self.publish_all(waiting.obstacles, &scripts, &waiting.config).await;
+                // The rest are checked against the new config, once it is in use.
+                self.must_retry = true;
+            }
+            _ => {
+                let apps = BTreeSet::from_iter(scripts.apps.keys().chain(self.memory.apps.keys()).cloned());
+                self.publish_all(apps.into_iter().collect(), &scripts, &config).await;
+            }
+        }
+
+        let problems = self.refusals.iter().map(|(app, refusal)| (app.clone(), refusal.problems.clone())).collect();
+        self.node.report.send_modify(|report| report.folder_problems = problems);
+        let is_first_memory = !self.has_memory && !self.must_retry;
+        if is_first_memory || self.has_memory && self.memory != remembered {
+            self.has_memory = true;
+            self.node.notes.note(memory::FILE, &self.memory).await;
+        }
+    }
+
+    /// A config and the scripts that go with it may each fail against the other's old version.
+    /// They go live together if the folder replaces every release that stands in the config's way.
+    async fn can_make_way(&self, scripts: &Scripts, waiting: &Waiting) -> bool {
+        for app in &waiting.obstacles {
+            let (memory, record) = (self.memory_of(app), self.node.catalog(app).record());
+            let makes_way = match scripts.apps.get(app) {
+                None => memory.may_remove(&record),
+                Some(it) => {
+                    it.problems.is_empty()
+                        && memory.is_news(it, &record)
+                        && self.node.loader.vet(app, &it.id, &it.files, &waiting.config).await.is_ok()
+                }
+            };
+            if !makes_way {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn memory_of(&self, app: &str) -> AppMemory {
+        self.memory.apps.get(app).cloned().unwrap_or_default()
+    }
+
+    async fn publish_all(&mut self, apps: Vec<String>, scripts: &Scripts, config: &Arc<Config>) {
+        let this = &*self;
+        let one = |app: String| async move {
+            let result = match scripts.apps.get(&app) {
+                Some(candidate) => this.publish(&app, candidate, config).await,
+                None => this.withdraw(&app).await,
+            };
+            (app, result)
+        };
+        let results: Vec<_> = stream::iter(apps).map(one).buffer_unordered(APPS_AT_ONCE).collect().await;
+        for (app, result) in results {
+            let (candidate, record) = (scripts.apps.get(&app), self.node.catalog(&app).record());
+            let memory = self.memory.apps.entry(app.clone()).or_default();
+            match (result, candidate) {
+                (Ok(()), _) => {
+                    memory.settle(candidate, &record);
+                    self.refusals.remove(&app);
+                }
+                (Err(Failure::DoesNotLoad(why, problems)), Some(candidate)) => {
+                    memory.delay(candidate, &record);
+                    if self.refusals.get(&app).is_none_or(|known| known.problems != problems) {
+                        tracing::error!(app, "{why}{}", listed(&problems));
+                    }
+                    self.refusals
+                        .insert(app, Refusal { candidate: candidate.clone(), config: config.clone(), problems });
+                }
+                (Err(failure), _) => {
+                    candidate.inspect(|candidate| memory.delay(candidate, &record));
+                    if self.node.head().problem.is_none() {
+                        tracing::warn!(app, "cannot publish the change yet: {failure}");
+                    }
+                    self.must_retry = true;
+                }
+            }
+        }
+    }
+
+    async fn publish(&self, app: &str, candidate: &Candidate, config: &Arc<Config>) -> Result<(), Failure> {
+        let refuse = |problems| Failure::DoesNotLoad(format!("`{app}` does not load, so it stays as it was"), problems);
+        let (catalog, memory) = (self.node.catalog(app), self.memory_of(app));
+        if let Some(refusal) = self.refusals.get(app).filter(|refusal| Arc::ptr_eq(&refusal.config, config)) {
+            return Err(refuse(refusal.problems.clone()));
+        } else if !candidate.problems.is_empty() {
+            return Err(refuse(candidate.problems.clone()));
+        }
+        let needs_repair = self.is_damaged(app, candidate);
+        if !needs_repair && catalog.record().version > 0 && memory.has_dealt_with(candidate) {
+            return Ok(());
+        }
+        self.require_store()?;
+        // A name that cannot be an app's must not become a key. Loading says what is wrong with it.
+        let may_be_stale = !self.has_memory && memory.settled.is_none() && content::check_app_name(app).is_ok();
+        let is_news = |record: &AppRecord| memory.is_news(candidate, record);
+        if !needs_repair && (!is_news(&catalog.record()) || may_be_stale && catalog.has_held(&candidate.id).await?) {
+            return Ok(());
+        }
+        self.node.loader.vet(app, &candidate.id, &candidate.files, config).await.map_err(refuse)?;
+
+        let stored = catalog.put_files(&candidate.id, &candidate.files).await?;
+        let event = Event { own: Some(candidate.own.clone()), ..self.event(Action::Publish) };
+        let change = |record: &mut AppRecord| {
+            if needs_repair && record.live_release() == Some(&stored.id) {
+                record.releases.iter_mut().filter(|it| it.id == stored.id).for_each(|it| *it = stored.clone());
+            } else if is_news(record) && !(may_be_stale && record.stored(&stored.id).is_some()) {
+                // A canary is an upload, so it too holds until the app's own files change.
+                record.canary.take_if(|_| !memory.has_same_own_files(candidate));
+                record.set_live(stored.clone(), &event);
+            }
+            Ok(())
+        };
+        catalog.update(&event, change).await.map(drop)
+    }
+
+    async fn withdraw(&self, app: &str) -> Result<(), Failure> {
+        let memory = self.memory_of(app);
+        if memory.settled.is_none() {
+            return Ok(());
+        }
+        self.require_store()?;
+        let event = self.event(Action::Delete);
+        let change = |record: &mut AppRecord| {
+            if memory.may_remove(record) {
+                record.remove(&event);
+            }
+            Ok(())
+        };
+        self.node.catalog(app).update(&event, change).await.map(drop)
+    }
+
+    /// Whether the store's files of the live release are damaged, and the folder has them whole.
+    fn is_damaged(&self, app: &str, candidate: &Candidate) -> bool {
+        let (report, record) = (self.node.report.borrow(), self.node.catalog(app).record());
+        let mut problems = report.apps.get(app).into_iter().flat_map(|app| &app.problems);
+        problems.any(|problem| problem.kind == ProblemKind::Damaged && problem.release == candidate.id)
+            && record.live_release() == Some(&candidate.id)
+    }
+
+    /// Decisions must not rest on a copy that is out of date.
+    fn require_store(&self) -> Result<(), Failure> {
+        self.node.head().problem.clone().map_or(Ok(()), |problem| Err(anyhow::Error::msg(problem).into()))
+    }
+
+    fn event(&self, action: Action) -> Event {
+        Event::new(
+            action,
+            Author { by: format!("the folder of {}", self.node.report.borrow().name), ..Author::default() },
+        )
+    }
+}

@@ -1,0 +1,203 @@
+//! What the store knows of one app. It is one value, so that every change is one compare-and-set.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, state::random_hex};
+
+/// Beside the live release and the canary.
+pub const KEPT_RELEASES: usize = 100;
+const KEPT_EVENTS: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AppRecord {
+    /// Counts the events.
+    pub version: u64,
+    /// The event that made the live release so.
+    pub live: Option<Event>,
+    pub canary: Option<Event>,
+    /// Where rollbacks lead, the next one last.
+    pub trail: Vec<Arc<str>>,
+    /// The most recently used last.
+    pub releases: Vec<Stored>,
+    /// The newest last.
+    pub history: Vec<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    pub id: Arc<str>,
+    /// Where its files are. Every upload has its own, so that pruning one can never take another's.
+    pub blob: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// A watched folder's files changed.
+    Publish,
+    /// A watched folder's files went.
+    Delete,
+    Deploy,
+    Canary,
+    Promote,
+    Rollback,
+    Remove,
+}
+
+impl Action {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub version: u64,
+    pub action: Action,
+    /// What is live after it, or for `canary` the canary.
+    pub release: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub percent: Option<u8>,
+    pub by: String,
+    /// In RFC 3339.
+    pub at: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// For `publish`: a hash of the app's own files, without what they import.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<Arc<str>>,
+    /// Lets a writer whose answer was lost see that its write went through.
+    pub nonce: String,
+}
+
+/// Who makes a change, and why.
+#[derive(Clone, Default)]
+pub struct Author {
+    pub by: String,
+    pub message: String,
+}
+
+pub fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+impl Event {
+    pub fn new(action: Action, Author { by, message }: Author) -> Self {
+        Self {
+            version: 0,
+            action,
+            release: None,
+            percent: None,
+            by,
+            at: now(),
+            message,
+            own: None,
+            nonce: random_hex(6),
+        }
+    }
+
+    pub fn is_by_folder(&self) -> bool {
+        matches!(self.action, Action::Publish | Action::Delete)
+    }
+}
+
+impl AppRecord {
+    pub fn live_release(&self) -> Option<&Arc<str>> {
+        self.live.as_ref()?.release.as_ref()
+    }
+
+    pub fn canary_release(&self) -> Option<&Arc<str>> {
+        self.canary.as_ref()?.release.as_ref()
+    }
+
+    pub fn stored(&self, id: &str) -> Option<&Stored> {
+        self.releases.iter().find(|stored| *stored.id == *id)
+    }
+
+    /// The release whose name starts so.
+    pub fn find(&self, start: &str) -> Result<&Stored, Failure> {
+        let mut matches = self.releases.iter().filter(|stored| stored.id.starts_with(start));
+        match (matches.next(), matches.next()) {
+            (Some(stored), None) if !start.is_empty() => Ok(stored),
+            (None, _) => {
+                Err(Failure::NotFound(format!("this app has no release `{start}`; `weft releases` lists them")))
+            }
+            _ => Err(Failure::Invalid(format!("`{start}` is too short to name one release"))),
+        }
+    }
+
+    pub fn events_after(&self, version: u64) -> impl Iterator<Item = &Event> {
+        self.history.iter().filter(move |event| event.version > version)
+    }
+
+    /// Leaves the canary as it is.
+    pub fn set_live(&mut self, stored: Stored, event: &Event) {
+        self.trail.extend(self.live_release().filter(|id| **id != stored.id).cloned());
+        self.live = Some(self.log(Some(stored), event));
+    }
+
+    pub fn set_canary(&mut self, stored: Stored, event: &Event) -> Result<(), Failure> {
+        let why = match self.live_release() {
+            None => "a canary needs a live release beside it; deploy without --canary first".into(),
+            Some(id) if *id == stored.id => format!("release {id} is already live, so it cannot be a canary"),
+            Some(_) => {
+                self.canary = Some(self.log(Some(stored), event));
+                return Ok(());
+            }
+        };
+        Err(Failure::Conflict(why))
+    }
+
+    pub fn promotion_target(&self) -> Result<&Stored, Failure> {
+        self.find(self.canary_release().ok_or(Failure::Conflict("this app has no canary to promote".into()))?)
+    }
+
+    /// A canary is the latest step, so with one, the first rollback ends it and leaves the live release.
+    pub fn rollback_target(&self, named: Option<&str>) -> Result<&Stored, Failure> {
+        let unnamed = if self.canary.is_some() { self.live_release() } else { self.trail.last() };
+        let nothing = || Failure::Conflict("this app has no earlier release to roll back to".into());
+        self.find(named.or(unnamed.map(|id| &**id)).ok_or_else(nothing)?)
+    }
+
+    pub fn roll_back(&mut self, target: Stored, event: &Event) {
+        self.canary = None;
+        let is_live = self.live_release() == Some(&target.id);
+        if let Some(step) = self.trail.iter().rposition(|id| *id == target.id).filter(|_| !is_live) {
+            self.trail.truncate(step);
+            self.live = None;
+        }
+        self.set_live(target, event);
+    }
+
+    /// A rollback brings it back.
+    pub fn remove(&mut self, event: &Event) {
+        self.trail.extend(self.live.take().and_then(|live| live.release));
+        self.canary = None;
+        self.log(None, event);
+    }
+
+    fn log(&mut self, stored: Option<Stored>, event: &Event) -> Event {
+        self.version += 1;
+        let release = stored.as_ref().map(|stored| stored.id.clone());
+        self.releases.retain(|other| Some(&other.id) != release.as_ref());
+        self.releases.extend(stored);
+        let event = Event { version: self.version, release, ..event.clone() };
+        self.history.push(event.clone());
+        event
+    }
+
+    /// Forgets the oldest releases and events, and returns those releases.
+    pub fn prune(&mut self) -> Vec<Stored> {
+        let in_use = [self.live_release().cloned(), self.canary_release().cloned()];
+        let is_idle = |stored: &Stored| !in_use.contains(&Some(stored.id.clone()));
+        let excess = self.releases.iter().filter(|stored| is_idle(stored)).count().saturating_sub(KEPT_RELEASES);
+        let pruned: Vec<_> = self.releases.extract_if(.., |stored| is_idle(stored)).take(excess).collect();
+        self.trail.retain(|id| pruned.iter().all(|stored| stored.id != *id));
+        self.trail.dedup();
+        self.trail.drain(..self.trail.len().saturating_sub(KEPT_EVENTS));
+        self.history.drain(..self.history.len().saturating_sub(KEPT_EVENTS));
+        pruned
+    }
+}

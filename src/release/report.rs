@@ -1,0 +1,104 @@
+//! What a node says of itself: in `weft status`, and to those who wait for a deploy.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use weft_host_api::Diagnostic;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeReport {
+    /// Kept in its state folder, so that two nodes with one name are still told apart.
+    pub id: String,
+    pub name: String,
+    /// The URL of its admin address.
+    pub admin: String,
+    pub weft_version: String,
+    pub started: String,
+    /// The hash of the config in use.
+    pub config: String,
+    /// Why the config file, as it is now, is not in use.
+    pub config_problems: Vec<Diagnostic>,
+    pub apps: BTreeMap<String, AppReport>,
+    /// Why apps in its watched folder, as they are now, are not published.
+    pub folder_problems: BTreeMap<String, Vec<Diagnostic>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AppReport {
+    /// The version of the app's record that this answers to.
+    pub version: u64,
+    pub live: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Arc<str>>,
+    /// Why it does not serve what the record says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub release: Arc<str>,
+    pub kind: ProblemKind,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemKind {
+    DoesNotLoad,
+    Damaged,
+    /// It could not be fetched, and will be tried again.
+    Unavailable,
+    SetAside,
+}
+
+impl Problem {
+    pub fn new(release: &Arc<str>, kind: ProblemKind) -> Self {
+        let why = match kind {
+            ProblemKind::DoesNotLoad => "does not load",
+            ProblemKind::Damaged => "is damaged: its stored files are missing or do not match its hash",
+            ProblemKind::Unavailable => "cannot be fetched from the store",
+            ProblemKind::SetAside => "is set aside: the process died while running it",
+        };
+        Self { release: release.clone(), kind, message: format!("release {release} {why}"), diagnostics: Vec::new() }
+    }
+}
+
+impl NodeReport {
+    /// Small enough for etcd, and without lines of the config, which may hold secrets.
+    pub fn abridged(mut self) -> Self {
+        self.config_problems.iter_mut().for_each(|problem| problem.place = None);
+        let of_releases = self.apps.values_mut().flat_map(|app| &mut app.problems).map(|it| &mut it.diagnostics);
+        let mut room = 200;
+        for list in [&mut self.config_problems].into_iter().chain(of_releases).chain(self.folder_problems.values_mut())
+        {
+            list.truncate(room.min(3));
+            room -= list.len();
+            for diagnostic in list {
+                diagnostic.message.truncate(diagnostic.message.floor_char_boundary(500));
+                diagnostic.help.take_if(|help| help.len() > 500);
+                diagnostic.place.take_if(|place| place.text.len() > 500);
+            }
+        }
+        self
+    }
+
+    /// What the holder of an app's token may see.
+    pub fn only(mut self, app: &str) -> Self {
+        self.apps.retain(|name, _| name == app);
+        self.folder_problems.retain(|name, _| name == app);
+        self.config_problems.clear();
+        self
+    }
+}
+
+/// The first few, for a log line.
+pub fn listed(diagnostics: &[Diagnostic]) -> String {
+    const MOST: usize = 10;
+    let shown = diagnostics.iter().take(MOST).map(|diagnostic| format!("\n{diagnostic}"));
+    let more = (diagnostics.len() > MOST).then(|| format!("\nand {} more", diagnostics.len() - MOST));
+    shown.chain(more).collect()
+}

@@ -1,0 +1,33 @@
+//! What a node remembers, across restarts, of the releases that it has served.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::release::record::AppRecord;
+
+pub const FILE: &str = "serving.json";
+
+pub type Memory = BTreeMap<String, AppMemory>;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AppMemory {
+    /// The last good release.
+    pub served: Option<Arc<str>>,
+    /// Releases that were running when the process died, each with the record's version at the time.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub aside: BTreeMap<Arc<str>, u64>,
+}
+
+impl AppMemory {
+    /// A release stays aside until something is made live, or until it is made the canary again.
+    pub fn pardon(&mut self, record: &AppRecord) {
+        let live_since = record.live.as_ref().map_or(0, |live| live.version);
+        self.served.take_if(|served| self.aside.contains_key(served));
+        self.aside.retain(|id, since| {
+            let canary = record.canary.as_ref().filter(|canary| canary.release.as_ref() == Some(id));
+            live_since <= *since && canary.is_none_or(|canary| canary.version <= *since)
+        });
+    }
+}

@@ -1,0 +1,238 @@
+//! Makes this node serve what the store says, as far as it can. Nothing else writes `Live`.
+
+mod configs;
+mod memory;
+mod shelf;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use anyhow::Result;
+use configs::Configs;
+use futures_util::future::join_all;
+use memory::Memory;
+use shelf::{Choice, Shelf, Wish};
+use tokio::{sync::watch, time::sleep};
+use weft_host_api::{Diagnostic, config::Config};
+
+use super::{
+    AppReport, Crashed, ProblemKind, Releases, breakers,
+    mirror::Head,
+    report::listed,
+    watcher::{Scripts, Snapshot},
+};
+use crate::live::{Serving, Table};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+/// What those who publish check against. The scripts are never newer than the config.
+#[derive(Clone, Default)]
+pub struct Outlook {
+    pub config: Arc<Config>,
+    pub waiting: Option<Waiting>,
+    pub scripts: Option<Arc<Scripts>>,
+}
+
+/// A valid config that live releases fail against.
+#[derive(Clone)]
+pub struct Waiting {
+    pub config: Arc<Config>,
+    /// The apps of those releases.
+    pub obstacles: Vec<String>,
+}
+
+pub struct Selector {
+    node: Arc<Releases>,
+    heads: watch::Receiver<Arc<Head>>,
+    snapshots: watch::Receiver<Snapshot>,
+    configs: Configs,
+    shelves: BTreeMap<String, Shelf>,
+    memory: Memory,
+    /// When to look again even if nothing changes.
+    alarm: Option<Duration>,
+}
+
+impl Selector {
+    /// `crashed` comes with the version that its app's record had at the time.
+    pub async fn new(
+        node: Arc<Releases>,
+        snapshots: watch::Receiver<Snapshot>,
+        crashed: Option<(Crashed, u64)>,
+    ) -> Result<Self> {
+        let mut memory: Memory = node.notes.recall(memory::FILE).unwrap_or_default();
+        if let Some((Crashed { app, release }, version)) = crashed {
+            memory.entry(app).or_default().aside.insert(release.into(), version);
+            node.notes.note(memory::FILE, &memory).await;
+        }
+        let file = snapshots.borrow().config.clone();
+        let configs = Configs::start(&node, &file).await?;
+        Ok(Self {
+            heads: node.mirror.changes(),
+            node,
+            snapshots,
+            configs,
+            shelves: BTreeMap::new(),
+            memory,
+            alarm: None,
+        })
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            tokio::select! {
+                _ = self.heads.changed() => {}
+                Ok(()) = self.snapshots.changed() => {}
+                () = sleep(self.alarm.unwrap_or_default()), if self.alarm.is_some() => {}
+            }
+            self.pass().await;
+        }
+    }
+
+    pub async fn pass(&mut self) {
+        let snapshot = self.snapshots.borrow_and_update().clone();
+        self.configs.offer(&self.node, &snapshot.config).await;
+        let (head, remembered) = (self.heads.borrow_and_update().clone(), self.memory.clone());
+        for (app, record) in &head.apps {
+            self.shelves.entry(app.clone()).or_default();
+            self.memory.entry(app.clone()).or_default().pardon(record);
+        }
+
+        let (mut waiting, mut config_problems) = (None, self.configs.problems.clone());
+        let mut is_new_config = false;
+        if let Some(candidate) = self.configs.waiting.clone() {
+            let obstacles = self.obstacles(&head, &candidate.config).await;
+            is_new_config = obstacles.is_empty();
+            if is_new_config {
+                (self.configs.active, self.configs.waiting) = (candidate, None);
+            } else {
+                config_problems = obstacles.values().flatten().cloned().collect();
+                waiting = Some(Waiting { config: candidate.config, obstacles: obstacles.into_keys().collect() });
+            }
+        }
+
+        let config = self.configs.active.config.clone();
+        let choices = self.choose(&head, &config, |_| true).await;
+        let is_incomplete = choices.values().flat_map(|it| &it.problems).any(|it| it.kind == ProblemKind::Unavailable);
+        self.alarm = breakers::apply(&head, &config).into_iter().chain(is_incomplete.then_some(RETRY)).min();
+        self.serve(&config, &choices);
+        // A node that has served before is of more use with an app missing than out of service.
+        if head.is_known && (!is_incomplete || remembered.values().any(|app| app.served.is_some())) {
+            self.node.is_ready.store(true, Ordering::Relaxed);
+        }
+        self.shelves.values_mut().for_each(|shelf| shelf.tidy(|config| self.configs.includes(config)));
+
+        if is_new_config {
+            tracing::info!("config {} is in use", config.hash);
+            self.configs.remember(&self.node).await;
+        } else if waiting.is_some() && self.node.report.borrow().config_problems != config_problems {
+            tracing::error!("the config is refused while live releases fail against it{}", listed(&config_problems));
+        }
+        let changed = self.report(&head, &config, config_problems, choices);
+        self.node.outlook.send_replace(Outlook { config, waiting, scripts: snapshot.scripts });
+        if self.memory != remembered {
+            self.node.notes.note(memory::FILE, &self.memory).await;
+        }
+        for app in changed {
+            if let Err(error) = self.node.catalog(&app).sweep_copy().await {
+                tracing::warn!("cannot delete old releases from the local copy: {error:#}");
+            }
+        }
+    }
+
+    async fn choose(
+        &mut self,
+        head: &Head,
+        config: &Arc<Config>,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> BTreeMap<String, Choice> {
+        let mut choosing = Vec::new();
+        for (app, shelf) in self.shelves.iter_mut().filter(|(app, _)| is_wanted(app)) {
+            let wish = Wish { node: &self.node, app, record: &head.apps[app], memory: &self.memory[app] };
+            choosing.push(async move { (app.clone(), shelf.choose(wish, config).await) });
+        }
+        join_all(choosing).await.into_iter().collect()
+    }
+
+    /// The apps that would be worse off with `candidate` than they are with the config in use, and why.
+    async fn obstacles(&mut self, head: &Head, candidate: &Arc<Config>) -> BTreeMap<String, Vec<Diagnostic>> {
+        let (mut with_new, active) = (self.choose(head, candidate, |_| true).await, self.configs.active.config.clone());
+        with_new.retain(|_, choice| !choice.problems.is_empty());
+        let with_old = self.choose(head, &active, |app| with_new.contains_key(app)).await;
+        with_new.retain(|app, new| {
+            let (old, has_wanted) = (&with_old[app], new.live_release() == head.apps[app].live_release());
+            let loses_live = !has_wanted && old.live.is_some() && old.live_release() != new.live_release();
+            loses_live || old.canary.is_some() && new.canary.is_none()
+        });
+        let diagnostics = |(app, choice): (String, Choice)| {
+            let mut diagnostics: Vec<_> = choice.problems.into_iter().flat_map(|it| it.diagnostics).collect();
+            if diagnostics.is_empty() {
+                diagnostics.push(Diagnostic::error(&app, "the release that this node serves fails against the config"));
+            }
+            (app, diagnostics)
+        };
+        with_new.into_iter().map(diagnostics).collect()
+    }
+
+    fn serve(&self, config: &Arc<Config>, choices: &BTreeMap<String, Choice>) {
+        let serving = |(app, choice): (&String, &Choice)| {
+            Some((app.clone(), Serving { live: choice.live.clone()?, canary: choice.canary.clone() }))
+        };
+        let new = Table { config: config.clone(), apps: choices.iter().filter_map(serving).collect() };
+        let identity = |it: &Serving| {
+            (Arc::as_ptr(&it.live), it.canary.as_ref().map(|canary| (Arc::as_ptr(&canary.app), canary.percent)))
+        };
+        let old = self.node.live.table();
+        let is_same = Arc::ptr_eq(&old.config, config)
+            && old.apps.len() == new.apps.len()
+            && new.apps.iter().all(|(app, serving)| old.apps.get(app).map(identity) == Some(identity(serving)));
+        if !is_same {
+            self.node.live.replace(new);
+        }
+    }
+
+    /// Logs what is new, and returns the apps that have changed.
+    fn report(
+        &mut self,
+        head: &Head,
+        config: &Config,
+        config_problems: Vec<Diagnostic>,
+        choices: BTreeMap<String, Choice>,
+    ) -> Vec<String> {
+        let mut changed = Vec::new();
+        self.node.report.send_modify(|report| {
+            (report.config, report.config_problems) = (config.hash.clone(), config_problems);
+            for (app, choice) in choices {
+                let (record, live) = (&head.apps[&app], choice.live_release().cloned());
+                if live.is_some() || record.live.is_none() {
+                    self.memory.entry(app.clone()).or_default().served.clone_from(&live);
+                }
+                let canary = choice.canary.map(|canary| canary.app.release.clone());
+                let new = AppReport { version: record.version, live, canary, problems: choice.problems };
+                let old = report.apps.entry(app.clone()).or_default();
+                if *old != new {
+                    log_change(&app, old, &new);
+                    *old = new;
+                    changed.push(app);
+                }
+            }
+        });
+        changed
+    }
+}
+
+fn log_change(app: &str, old: &AppReport, new: &AppReport) {
+    for problem in new.problems.iter().filter(|problem| !old.problems.contains(problem)) {
+        tracing::error!(app, "{}{}", problem.message, listed(&problem.diagnostics));
+    }
+    match &new.live {
+        _ if new.live == old.live => {}
+        Some(release) => tracing::info!(app, "serving release {release}"),
+        None => tracing::info!(app, "no longer served"),
+    }
+    if let Some(release) = new.canary.as_ref().filter(|_| new.canary != old.canary) {
+        tracing::info!(app, "serving canary {release}");
+    }
+}

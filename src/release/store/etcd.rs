@@ -1,0 +1,163 @@
+//! The fleet's store, and what only a shared store needs: watches and leases.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Result, bail, ensure};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http_body_util::BodyExt;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use super::{Entry, Revision, Store, gateway::Gateway};
+use crate::release::FleetOptions;
+
+pub struct Etcd {
+    gateway: Gateway,
+    /// Ends with a slash.
+    root: String,
+}
+
+/// Keys that are put with it go when it ends.
+pub struct Lease(String);
+
+// The gateway writes bytes in base64 and integers as strings, and leaves out whatever is empty.
+#[derive(Deserialize)]
+struct Range {
+    /// Tells etcd's answer from that of some other server, which must not pass for an empty store.
+    #[serde(rename = "header")]
+    _header: IgnoredAny,
+    #[serde(default)]
+    kvs: Vec<KeyValue>,
+}
+
+#[derive(Deserialize)]
+struct KeyValue {
+    key: String,
+    #[serde(default)]
+    value: String,
+    mod_revision: String,
+}
+
+#[derive(Deserialize)]
+struct WatchLine {
+    result: Option<WatchResult>,
+}
+
+#[derive(Deserialize)]
+struct WatchResult {
+    #[serde(default)]
+    canceled: bool,
+}
+
+impl KeyValue {
+    fn entry(&self) -> Result<Entry> {
+        Ok(Entry { value: STANDARD.decode(&self.value)?.into(), revision: self.mod_revision.parse()? })
+    }
+}
+
+impl Etcd {
+    pub fn new(options: &FleetOptions) -> Result<Self> {
+        let root = format!("{}/", options.fleet_prefix.as_deref().unwrap_or("/weft").trim_end_matches('/'));
+        Ok(Self { gateway: Gateway::new(options)?, root })
+    }
+
+    fn key(&self, key: &str) -> String {
+        STANDARD.encode(format!("{}{key}", self.root))
+    }
+
+    fn span(&self, prefix: &str) -> Value {
+        // No UTF-8 text holds this byte, so it sorts after every key with the prefix.
+        let end = [self.root.as_bytes(), prefix.as_bytes(), &[0xff]].concat();
+        json!({ "key": self.key(prefix), "range_end": STANDARD.encode(end) })
+    }
+
+    async fn range(&self, request: Value) -> Result<Vec<KeyValue>> {
+        Ok(self.gateway.call::<Range>("/v3/kv/range", request).await?.kvs)
+    }
+
+    pub async fn values(&self, prefix: &str) -> Result<Vec<Bytes>> {
+        self.range(self.span(prefix)).await?.iter().map(|pair| Ok(pair.entry()?.value)).collect()
+    }
+
+    /// Calls `hint` once the watch has begun, and after each change under `prefix`, until the watch breaks.
+    /// It begins at the present, so compaction cannot touch it; the caller lists after each hint.
+    pub async fn watch(&self, prefix: &str, hint: impl Fn()) -> Result<()> {
+        let mut body = self.gateway.open("/v3/watch", json!({ "create_request": self.span(prefix) })).await?;
+        let mut pending = Vec::new();
+        while let Some(frame) = body.frame().await {
+            pending.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
+                let line: WatchLine = serde_json::from_slice(&pending[..end])?;
+                ensure!(line.result.is_some_and(|result| !result.canceled), "etcd ended the watch");
+                pending.drain(..=end);
+                hint();
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn grant(&self, life: Duration) -> Result<Lease> {
+        match self.gateway.call::<Value>("/v3/lease/grant", json!({ "TTL": life.as_secs() })).await?["ID"].take() {
+            Value::String(id) => Ok(Lease(id)),
+            _ => bail!("etcd granted no lease"),
+        }
+    }
+
+    /// False if the lease has run out.
+    pub async fn renew(&self, lease: &Lease) -> Result<bool> {
+        let answer: Value = self.gateway.call("/v3/lease/keepalive", json!({ "ID": lease.0 })).await?;
+        ensure!(answer["result"].is_object(), "etcd did not renew the lease: {}", answer["error"]["message"]);
+        Ok(answer["result"]["TTL"].as_str().is_some_and(|seconds| seconds != "0"))
+    }
+
+    pub async fn revoke(&self, lease: &Lease) -> Result<()> {
+        self.gateway.call("/v3/lease/revoke", json!({ "ID": lease.0 })).await.map(|IgnoredAny| ())
+    }
+
+    pub async fn put_leased(&self, key: &str, value: &[u8], lease: &Lease) -> Result<()> {
+        let request = json!({ "key": self.key(key), "value": STANDARD.encode(value), "lease": lease.0 });
+        self.gateway.call("/v3/kv/put", request).await.map(|IgnoredAny| ())
+    }
+}
+
+impl Store for Etcd {
+    fn get<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<Entry>>> {
+        Box::pin(
+            async move { self.range(json!({ "key": self.key(key) })).await?.first().map(KeyValue::entry).transpose() },
+        )
+    }
+
+    fn list<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<BTreeMap<String, Revision>>> {
+        Box::pin(async move {
+            let mut request = self.span(prefix);
+            request["keys_only"] = true.into();
+            let entry = |pair: &KeyValue| {
+                let key = STANDARD.decode(&pair.key)?;
+                let key = String::from_utf8_lossy(key.get(self.root.len()..).unwrap_or_default());
+                Ok((key.into_owned(), pair.entry()?.revision))
+            };
+            self.range(request).await?.iter().map(entry).collect()
+        })
+    }
+
+    fn put<'a>(&'a self, key: &'a str, value: Bytes, expected: Option<Revision>) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            let key = self.key(key);
+            let unchanged =
+                |revision| json!({ "key": key, "target": "MOD", "result": "EQUAL", "mod_revision": revision });
+            let request = json!({
+                "compare": Vec::from_iter(expected.map(unchanged)),
+                "success": [{ "request_put": { "key": key, "value": STANDARD.encode(value) } }],
+            });
+            Ok(self.gateway.call::<Value>("/v3/kv/txn", request).await?["succeeded"] == true)
+        })
+    }
+
+    fn delete<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            self.gateway.call("/v3/kv/deleterange", json!({ "key": self.key(key) })).await.map(|IgnoredAny| ())
+        })
+    }
+}

@@ -1,0 +1,202 @@
+//! Watches the scripts folder and the config file, on a thread of its own, and says what they hold once settled.
+
+mod hints;
+mod settle;
+
+use std::{
+    collections::BTreeMap,
+    io::{self, ErrorKind},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result};
+use hints::Hints;
+use serde::{Deserialize, Serialize};
+use settle::{STEADY, Settler};
+use tokio::sync::{oneshot, watch};
+use weft_host_api::{Diagnostic, config::Config, script::Files};
+
+use super::{
+    content,
+    folder::{Draft, Lookout, Reader},
+};
+use crate::cli::{Project, STACK_SIZE};
+
+/// A pause in the events this long ends a save.
+const CALM: Duration = Duration::from_millis(15);
+/// One file that is written all the time must not hold up the rest.
+const MAX_WAIT_FOR_CALM: Duration = Duration::from_millis(40);
+/// Some file systems raise no events, so there is a poll too, which takes this part of the time at most.
+const POLL_SHARE: u32 = 1000;
+const POLL_SHARE_WHEN_BLIND: u32 = 20;
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub config: ConfigFile,
+    /// `None` until a folder has been seen. One that vanishes stays as it was.
+    pub scripts: Option<Arc<Scripts>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct ConfigFile {
+    pub text: Result<Option<Arc<str>>, Diagnostic>,
+    /// The inode and change time of each file that it names, such as a secret or a certificate.
+    named: Vec<Option<(u64, i64, i64)>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Scripts {
+    pub root: RootId,
+    path: PathBuf,
+    pub apps: BTreeMap<String, Arc<Candidate>>,
+}
+
+/// Tells a folder from another that has taken its place.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RootId(u64, Option<SystemTime>);
+
+/// What the folder would release for one app.
+#[derive(PartialEq, Eq)]
+pub struct Candidate {
+    pub id: Arc<str>,
+    /// A hash of the app's own files, without what they import.
+    pub own: Arc<str>,
+    pub files: Files,
+    pub problems: Vec<Diagnostic>,
+}
+
+impl Candidate {
+    fn of(app: &str, Draft { files, problems, .. }: Draft) -> Self {
+        let own = content::id(files.iter().filter(|(path, _)| content::owner(path) == app));
+        Self { id: content::id(&files), own, files, problems }
+    }
+}
+
+struct Watcher {
+    project: Project,
+    watches_scripts: bool,
+    hints: Hints,
+    reader: Reader,
+    settler: Settler,
+    /// What has been logged about the folder.
+    complaints: Vec<String>,
+    /// The config's text, and the files that it names.
+    named_files: (Arc<str>, Vec<PathBuf>),
+}
+
+/// Returns after the first reading. The thread ends when nobody listens.
+pub async fn start(project: Project, watches_scripts: bool) -> Result<watch::Receiver<Snapshot>> {
+    let (ready, first) = oneshot::channel();
+    let watch = move || {
+        let (hints, reader, settler) = (Hints::new(), Reader::default(), Settler::default());
+        let (complaints, named_files) = Default::default();
+        let mut watcher = Watcher { project, watches_scripts, hints, reader, settler, complaints, named_files };
+        let (config, scripts) = watcher.read();
+        watcher.settler.see(scripts, true, Instant::now());
+        let (snapshots, receiver) = watch::channel(Snapshot { config, scripts: watcher.settler.settled.clone() });
+        let _ = ready.send(receiver);
+        watcher.run(&snapshots);
+    };
+    std::thread::Builder::new().name("weft-watcher".into()).stack_size(STACK_SIZE).spawn(watch)?;
+    first.await.context("cannot read the scripts folder")
+}
+
+impl Watcher {
+    fn run(&mut self, snapshots: &watch::Sender<Snapshot>) {
+        let (mut pause, mut is_stirred, mut is_settling) = (Duration::from_secs(2), false, false);
+        let mut last_config = snapshots.borrow().config.clone();
+        while !snapshots.is_closed() {
+            let is_hinted = is_stirred || self.hints.wait(pause);
+            // What a poll finds may be half done, so it takes a second look.
+            let was_calm = if is_hinted { self.wait_for_calm() } else { is_settling };
+            let start = Instant::now();
+            let (config, scripts) = self.read();
+            let cost = start.elapsed();
+            is_stirred = self.hints.wait(Duration::ZERO);
+            let is_calm = was_calm && !is_stirred;
+
+            let mut again = self.settler.see(scripts, is_calm, Instant::now());
+            let is_steady = is_calm || config == last_config;
+            let mut files = self.named_files.1.iter().map(PathBuf::as_path).chain([self.project.config_file()]);
+            let is_whole = is_steady && !files.any(|path| self.hints.is_being_written(path));
+            snapshots.send_if_modified(|snapshot| {
+                let is_new_config = snapshot.config != config;
+                if is_new_config && is_whole {
+                    snapshot.config = config.clone();
+                } else if is_new_config {
+                    again = Some(STEADY);
+                }
+                let old = std::mem::replace(&mut snapshot.scripts, self.settler.settled.clone());
+                is_new_config && is_whole || old.as_ref().map(Arc::as_ptr) != snapshot.scripts.as_ref().map(Arc::as_ptr)
+            });
+            (last_config, is_settling) = (config, again.is_some());
+            pause = again.unwrap_or(match self.hints.is_blind {
+                true => (cost * POLL_SHARE_WHEN_BLIND).clamp(Duration::from_millis(100), Duration::from_secs(5)),
+                false => (cost * POLL_SHARE).clamp(Duration::from_secs(2), Duration::from_secs(20)),
+            });
+        }
+    }
+
+    fn wait_for_calm(&self) -> bool {
+        let start = Instant::now();
+        while self.hints.wait(CALM) {
+            if start.elapsed() > MAX_WAIT_FOR_CALM {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn read(&mut self) -> (ConfigFile, Option<Scripts>) {
+        let config = self.read_config();
+        let (scripts, complaints) = match self.watches_scripts.then(|| self.read_scripts()) {
+            None => (None, Vec::new()),
+            Some(Ok((scripts, warnings))) => (Some(scripts), warnings.iter().map(Diagnostic::to_string).collect()),
+            Some(Err(error)) => {
+                let is_expected = error.kind() == ErrorKind::NotFound
+                    && self.project.scripts.is_none()
+                    && self.settler.settled.is_none();
+                let folder = self.project.scripts_dir().display();
+                let complaint =
+                    format!("cannot read the scripts folder {folder}, so the store's releases stay: {error}");
+                (None, Vec::from_iter((!is_expected).then_some(complaint)))
+            }
+        };
+        complaints.iter().filter(|it| !self.complaints.contains(it)).for_each(|it| tracing::warn!("{it}"));
+        self.complaints = complaints;
+        self.hints.forget_unvisited();
+        (config, scripts)
+    }
+
+    fn read_config(&mut self) -> ConfigFile {
+        self.hints.link(self.project.config_file());
+        let text = self.project.config_text();
+        if let Ok(Some(text)) = &text
+            && *text != self.named_files.0
+        {
+            self.named_files = (text.clone(), Config::files_named_by(self.project.config_file(), text));
+        }
+        let stamp = |path: &PathBuf| {
+            self.hints.link(path);
+            path.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+        };
+        ConfigFile { text, named: self.named_files.1.iter().map(stamp).collect() }
+    }
+
+    fn read_scripts(&mut self) -> io::Result<(Scripts, Vec<Diagnostic>)> {
+        let named = self.project.scripts_dir();
+        let folder = self.reader.read(named, &mut self.hints)?;
+        let known = self.settler.settled.as_ref().map(|scripts| &scripts.apps);
+        let candidate = |(app, draft): (String, Draft)| {
+            let is_same = |known: &&Arc<Candidate>| known.files == draft.files && known.problems == draft.problems;
+            let same = known.and_then(|apps| apps.get(&app)).filter(is_same).cloned();
+            let candidate = same.unwrap_or_else(|| Arc::new(Candidate::of(&app, draft)));
+            (app, candidate)
+        };
+        let apps = folder.apps.into_iter().filter(|(_, draft)| !draft.is_empty()).map(candidate).collect();
+        Ok((Scripts { root: RootId::of(&named.metadata()?), path: named.canonicalize()?, apps }, folder.warnings))
+    }
+}

@@ -1,0 +1,85 @@
+//! Decides when a change has settled. Tools change many files one at a time, and a node must not act in between.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{Candidate, RootId, Scripts};
+
+/// While other files keep changing, an app must look the same for this long.
+pub const STEADY: Duration = Duration::from_millis(20);
+/// Files that go may be the start of the whole folder going, which must remove nothing.
+const STEADY_WITHOUT_FILES: Duration = Duration::from_millis(45);
+/// The same, amid other changes, or in a folder that has just been made anew and is being filled.
+const STEADY_WHEN_UNSURE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Settler {
+    pub settled: Option<Arc<Scripts>>,
+    /// The apps that differ from `settled`, and since when they have been as they are.
+    unsettled: BTreeMap<String, (Option<Arc<Candidate>>, Instant)>,
+    /// When the folder was found to be another at the same place.
+    remade: Option<Instant>,
+}
+
+impl Settler {
+    /// Takes a reading; `is_calm` if no file changed just before or during it. Returns when to read again.
+    pub fn see(&mut self, found: Option<Scripts>, is_calm: bool, now: Instant) -> Option<Duration> {
+        let mut unsettled = std::mem::take(&mut self.unsettled);
+        let found = found?;
+        let Some(settled) = &self.settled else {
+            self.settled = Some(Arc::new(found));
+            return None;
+        };
+        if found.root != settled.root {
+            if found.apps.is_empty() {
+                return None;
+            }
+            self.remade = (found.path == settled.path).then_some(now);
+        }
+        let is_remade = self.remade.is_some_and(|time| now - time < 2 * STEADY_WHEN_UNSURE);
+        let (mut next, mut again) = (Scripts { apps: settled.apps.clone(), ..found.clone() }, None::<Duration>);
+        for app in BTreeSet::from_iter(found.apps.keys().chain(settled.apps.keys())) {
+            let (old, new) = (settled.apps.get(app), found.apps.get(app));
+            if old == new {
+                continue;
+            }
+            let since = unsettled.remove(app).filter(|(seen, _)| seen.as_ref() == new).map_or(now, |(_, since)| since);
+            let needed = match (loses_files(app, old, new), is_calm) {
+                _ if new.is_none() && is_remade => STEADY_WHEN_UNSURE,
+                (true, false) => STEADY_WHEN_UNSURE,
+                (true, true) => STEADY_WITHOUT_FILES,
+                (false, false) => STEADY,
+                (false, true) => Duration::ZERO,
+            };
+            match (needed.saturating_sub(now - since), new) {
+                (Duration::ZERO, Some(new)) => drop(next.apps.insert(app.clone(), new.clone())),
+                (Duration::ZERO, None) => drop(next.apps.remove(app)),
+                (left, _) => {
+                    self.unsettled.insert(app.clone(), (new.cloned(), since));
+                    let left = if is_calm { left } else { left.min(STEADY) };
+                    again = Some(again.map_or(left, |other| other.min(left)));
+                }
+            }
+        }
+        if next != **settled {
+            self.settled = Some(Arc::new(next));
+        }
+        again
+    }
+}
+
+fn loses_files(app: &str, old: Option<&Arc<Candidate>>, new: Option<&Arc<Candidate>>) -> bool {
+    let is_lost =
+        |path: &String| super::content::owner(path) == app && !new.is_some_and(|it| it.files.contains_key(path));
+    old.is_some_and(|old| new.is_none() || old.files.keys().any(is_lost))
+}
+
+impl RootId {
+    pub fn of(folder: &std::fs::Metadata) -> Self {
+        // Inode numbers are reused at once, so the time of birth is needed too.
+        Self(std::os::unix::fs::MetadataExt::ino(folder), folder.created().ok())
+    }
+}
