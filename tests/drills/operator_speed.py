@@ -36,7 +36,8 @@ def uses() -> dict[str, str]:
 def seconds(folder: Path, items: int) -> float:
     """The processor time of one run."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    ran = subprocess.run([rig.binary(), "run", f"/op?n={items}"], cwd=folder, capture_output=True, text=True)
+    command = [rig.binary(), "run", f"/op?n={items}"]
+    ran = subprocess.run(command, check=False, cwd=folder, capture_output=True, text=True)
     if ran.returncode != 0:
         sys.exit(ran.stdout + ran.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
