@@ -16,7 +16,7 @@ use tracing::Level;
 use super::{Observable, SHARE_LAG, Signal, Source, Subscription, emit, fail, handoff, timer::Timer};
 use crate::{
     Error, ErrorKind, Result, Value,
-    scope::{Errand, Scope, log},
+    scope::{Errand, Scope, drop_flat, log},
 };
 
 impl Observable {
@@ -186,6 +186,13 @@ impl Run {
     }
 }
 
+impl Drop for Run {
+    fn drop(&mut self) {
+        let upstream = std::mem::replace(&mut self.upstream, Subscription::empty());
+        drop_flat((upstream, self.source.take(), std::mem::take(&mut self.log)));
+    }
+}
+
 struct Subscriber {
     run: Rc<RefCell<Run>>,
     id: usize,
@@ -225,9 +232,8 @@ impl Drop for Subscriber {
         if run.subscribers == 0 && !run.replays && run.source.is_none() {
             run.ending.get_or_insert(None);
             let upstream = std::mem::replace(&mut run.upstream, Subscription::empty());
-            // Its cleanups are scripts, which may subscribe to this again.
             drop(run);
-            drop(upstream);
+            drop_flat(upstream);
         }
     }
 }

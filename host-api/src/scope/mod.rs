@@ -10,6 +10,7 @@ mod driver;
 pub(crate) mod dry_run;
 mod errand;
 mod lane;
+mod litter;
 pub mod log;
 mod stack;
 mod witness;
@@ -31,6 +32,7 @@ pub use driver::{Driven, wait};
 pub use errand::Errand;
 use futures_util::{Stream, StreamExt, stream};
 use http::HeaderMap;
+pub(crate) use litter::drop_flat;
 pub use witness::set_witness;
 
 use crate::{Result, config::Limits, service::RequestCalls};
@@ -94,6 +96,7 @@ pub struct Scope {
     is_suspended: Cell<bool>,
     resume_waiters: RefCell<Vec<Waker>>,
     polls: Cell<u32>,
+    litter: litter::Litter,
 }
 
 thread_local! {
@@ -109,6 +112,7 @@ impl Scope {
             is_suspended: Cell::new(false),
             resume_waiters: RefCell::default(),
             polls: Cell::new(0),
+            litter: litter::Litter::default(),
         })
     }
 

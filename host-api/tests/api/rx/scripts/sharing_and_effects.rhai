@@ -85,3 +85,9 @@ fn test_detach_ignores_cancellation() {
 fn test_detached_work_has_a_time_limit() {
     assert_eq(record(interval(1000).ignore_elements().detach()), [[30000, "error", "timeout"]]);
 }
+
+fn nested_caches() { defer(|| just(nested_caches())).cache() }
+
+fn test_a_long_chain_of_caches_is_dropped_safely() {
+    assert_eq(items(just(nested_caches()).expand(|cached| cached).take(30000).count()), [30000]);
+}

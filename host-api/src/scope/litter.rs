@@ -1,0 +1,26 @@
+//! Drops chains of any length with no recursion.
+//!
+//! The depth of a value is bounded when it is made, but a cache fills up later, perhaps with another
+//! cache, and so on without end.
+
+use std::{any::Any, cell::RefCell};
+
+use super::Scope;
+
+/// What waits its turn, while something else is being dropped.
+#[derive(Default)]
+pub(super) struct Litter(RefCell<Option<Vec<Box<dyn Any>>>>);
+
+/// Drops it now, or, from within another such drop, once that one is done.
+pub(crate) fn drop_flat(thing: impl Any) {
+    let Some(scope) = Scope::try_current() else { return };
+    let litter = &scope.litter.0;
+    if let Some(waiting) = &mut *litter.borrow_mut() {
+        return waiting.push(Box::new(thing));
+    }
+    litter.replace(Some(Vec::new()));
+    drop(thing);
+    let next = || litter.borrow_mut().as_mut()?.pop();
+    std::iter::from_fn(next).for_each(drop);
+    litter.take();
+}
