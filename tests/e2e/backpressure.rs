@@ -1,7 +1,7 @@
 //! Demand and cancellation, from a client's socket to a backend's.
 
 use std::{
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, Read, Write},
     net::TcpStream,
     sync::{
         Arc,
@@ -9,6 +9,8 @@ use std::{
     },
     time::Duration,
 };
+
+use flate2::bufread::GzDecoder;
 
 use crate::support::{Answer, Backend, Host, Project, eventually};
 
@@ -118,11 +120,16 @@ fn quiet_backend() -> (Backend, Arc<AtomicBool>) {
 
 #[test]
 fn the_first_event_is_not_held_back_and_an_idle_stream_is_closed_too() {
-    for call in ["own", "hot"] {
+    for (call, encoding) in [("own", "identity"), ("own", "gzip"), ("hot", "gzip")] {
         let (backend, is_closed) = quiet_backend();
         let host = serve(&backend, &format!("sse(feed::{call}())"));
-        let mut client = host.request("GET", "/live").header("accept-encoding", "gzip, br").stream();
-        assert_eq!(client.event().unwrap(), "data: 1");
+        let mut client = host.request("GET", "/live").header("accept-encoding", encoding).stream();
+        let mut first = [0; 9];
+        match client.head.header("content-encoding") {
+            "gzip" => GzDecoder::new(&mut client.body).read_exact(&mut first).unwrap(),
+            _ => client.body.read_exact(&mut first).unwrap(),
+        }
+        assert_eq!(&first, b"data: 1\n\n");
         drop(client);
         eventually("the backend's connection closes", || is_closed.load(SeqCst));
     }

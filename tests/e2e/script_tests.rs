@@ -146,7 +146,7 @@ fn mistakes_that_no_client_sees_are_logged() {
         record(just(1).map(|x| { throw "on purpose" }).on_error_return(0));
         record(error("also on purpose").retry(1).on_error_complete());
         record(just(1).do_finally(|| { throw "in a cleanup" }));
-        record(just(1).do_on_next(|x| videos::save(x)));
+        record(just(1).do_on_next(|x| timer(x)));
         error("in the background").detach();
     }"#;
     let log = project().script("tv/a.test.rhai", tests).run(&["test", "--show-logs"]).succeeded().stdout;
