@@ -57,7 +57,13 @@ fn settings(exchange: &Exchange) -> Option<&Cors> {
 
 fn allowed_origin(cors: &Cors, asked: &HeaderMap) -> Option<HeaderValue> {
     let origin = asked.get(header::ORIGIN)?;
-    let is_it = |listed: &String| listed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes());
+    let named = origin.to_str().ok()?;
+    let is_it = |listed: &String| match listed.split_once("://*.") {
+        Some((scheme, domain)) => named.split_once("://").is_some_and(|(named_scheme, host)| {
+            named_scheme == scheme && host.strip_suffix(domain).is_some_and(|subdomain| subdomain.ends_with('.'))
+        }),
+        None => listed == named,
+    };
     if cors.origins.iter().any(is_it) {
         return Some(origin.clone());
     }

@@ -15,3 +15,85 @@ fn completions_name_the_commands() {
     let ran = Project::new().run(&["completions", "bash"]).succeeded();
     assert!(ran.stdout.contains("completions"));
 }
+
+const HELLO: &str = "/// Greets.\n///\n/// By name.\nfn GET(req) { `Hello, ${req.query.name}` }";
+
+#[test]
+fn check_prints_every_problem_with_its_place() {
+    let project = Project::new().script("hello.rhai", HELLO);
+    assert_eq!(project.run(&["check"]).succeeded().stdout, "ok: 1 endpoint in 1 app\n");
+    project.script("a/lower.rhai", "\nfn get(req) { 1 }").script("a/arity.rhai", "fn POST() { 1 }");
+    project.script("a/none.rhai", "fn helper() { 1 }").script("a/head.rhai", "fn HEAD(req) { 1 }");
+    project.script("{app}.rhai", "fn GET(req) { 1 }").script("b.rhai", "fn GET(req) {\n    frobnicate()\n}");
+    project.run(&["check"]).failed_with(&[
+        "a/lower.rhai:2:4",
+        "fn get(req) { 1 }",
+        "write `fn GET(req)`",
+        "`POST` has 0",
+        "this file has no handler",
+        "answered from `GET`",
+        "{app}",
+        "b.rhai:2",
+    ]);
+}
+
+#[test]
+fn a_helper_may_be_named_like_a_method() {
+    Project::new().script("t.rhai", "fn post(id) { id }\nfn GET(req) { post(1) }").run(&["check"]).succeeded();
+}
+
+#[test]
+fn check_explains_what_is_not_lowered() {
+    let project = Project::new().script("t.rhai", "fn GET(req) { 1 }\nfn POST(req) {\n    loop { break; }\n}");
+    let ran = project.run(&["check", "--explain"]).succeeded();
+    assert!(ran.stdout.contains("t.rhai:1: GET: lowered\nt.rhai:2: POST: on Rhai, because of line 3"), "{ran:?}");
+}
+
+#[test]
+fn what_cannot_start_says_so_in_one_line() {
+    let project = Project::new().script("hello.rhai", HELLO);
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (taken, free) = (taken.local_addr().unwrap().to_string(), "127.0.0.1:0");
+    for (args, word) in [
+        (&["serve", "--listen", &taken, "--admin", free][..], taken.as_str()),
+        (&["serve", "--listen", free, "--admin", &taken], &taken),
+        (&["serve", "--listen", free, "--admin", free, "--config", "absent.toml"], "absent.toml"),
+        (&["check", "--config", "absent.toml"], "absent.toml"),
+        (&["check", "--scripts", "absent"], "absent"),
+    ] {
+        let ran = project.run(args).failed_with(&[word]);
+        assert_eq!(ran.output().trim().lines().count(), 1, "{ran:?}");
+    }
+}
+
+#[test]
+fn run_answers_one_request() {
+    let echo = "fn POST(req) { [req.body, req.headers[\"x-a\"], req.claims] }";
+    let project = Project::new().script("hello.rhai", HELLO).script("echo.rhai", echo).script("broken.rhai", "fn (");
+    assert_eq!(project.run(&["run", "/hello?name=Zoë B"]).succeeded().stdout, "\"Hello, Zoë B\"");
+    let ran = project.run(&["run", "POST", "/echo", "-H", "X-A: b", "-d", "{\"n\":1}", "--claims", "{\"sub\":7}"]);
+    assert_eq!(ran.succeeded().stdout, r#"[{"n":1},"b",{"sub":7}]"#);
+    assert_eq!(project.run(&["run", "/echo", "-d", "a=1"]).succeeded().stdout, r#"[{"a":"1"},null,null]"#);
+    project.run(&["run", "/echo", "-d", "{\"n\":"]).failed_with(&["invalid JSON"]);
+    project.run(&["run", "/absent"]).failed_with(&["not_found"]);
+    project.run(&["run", "/broken"]).failed_with(&["broken.rhai:1"]);
+}
+
+#[test]
+fn endpoints_are_listed_with_their_doc_comments() {
+    let project = Project::new().script("hello.rhai", HELLO).script("t/{id}/{...rest}.rhai", "fn PUT(req) { 1 }");
+    let listed: serde_json::Value = serde_json::from_str(&project.run(&["openapi"]).succeeded().stdout).unwrap();
+    assert_eq!(listed["paths"]["/hello"]["get"]["summary"], "Greets.");
+    assert_eq!(listed["paths"]["/hello"]["get"]["description"], "By name.");
+    assert_eq!(listed["paths"]["/t/{id}/{rest}"]["parameters"][1]["name"], "rest");
+    let host = project.serve();
+    assert_eq!(host.admin("GET", "/api/endpoints").send().json(), listed);
+    host.admin("GET", "/api/endpoints").header("authorization", "").send().expect(401);
+}
+
+#[test]
+fn definitions_have_the_configured_calls() {
+    let project = Project::new().config("[services.videos]\nurl = 'http://127.0.0.1:1'\ncalls.by_id.path = '/{id}'");
+    let ran = project.run(&["definitions"]).succeeded();
+    assert!(ran.stdout.contains("by_id") && ran.stdout.contains("flat_map"));
+}

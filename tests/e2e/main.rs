@@ -2,8 +2,16 @@
 
 mod support;
 
+mod apps;
 mod backpressure;
+mod cases;
 mod cli;
+mod clients;
+mod endpoints;
 mod isolation;
 mod manual;
 mod script_tests;
+mod shedding;
+mod shutdown;
+mod streams;
+mod tokens;

@@ -214,3 +214,52 @@ impl Streaming {
         Poll::Pending
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio::time::Instant;
+
+    use crate::{
+        endpoint::{App, Exchange},
+        scope::Tenant,
+    };
+
+    /// Each chunk of the answer, with the second at which it came.
+    fn chunks(handler: &str) -> Vec<(u64, String)> {
+        let files = [("t.rhai".into(), format!("fn GET(req) {{ {handler} }}").into())].into();
+        let app = App::load(Tenant::new("t"), "r".into(), files, Arc::default()).unwrap();
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime.enable_time().start_paused(true).build_local(Default::default()).unwrap().block_on(async {
+            let exchange = Exchange::new(&app, http::Request::get("/t").body(()).unwrap().into_parts().0);
+            let mut body = exchange.answer(Default::default(), None).await.response.into_body();
+            let (start, mut chunks) = (Instant::now(), Vec::new());
+            while let Some(chunk) = body.chunk().await {
+                chunks.push((start.elapsed().as_secs(), String::from_utf8(chunk.into()).unwrap()));
+            }
+            chunks
+        })
+    }
+
+    #[test]
+    fn a_comment_follows_each_15_idle_seconds() {
+        let (comment, event) = (": keep-alive\n\n", "data: 0\n\n");
+        let expected = [(10, event), (25, comment), (40, comment), (50, event)].map(|(at, text)| (at, text.into()));
+        assert_eq!(chunks("sse(merge(timer(10000), timer(50000)))"), expected);
+        assert_eq!(chunks("ndjson(timer(50000))"), [(50, "0\n".into())]);
+    }
+
+    #[test]
+    fn items_that_are_ready_share_chunks() {
+        let chunks = chunks("ndjson(from(0..5000))");
+        assert!(chunks.len() < 1000);
+        assert_eq!(chunks.iter().flat_map(|(_, chunk)| chunk.lines()).count(), 5000);
+    }
+
+    #[test]
+    fn what_was_sent_is_not_held_against_a_stream() {
+        let chunks = chunks("let s = \"x\"; for i in 0..20 { s += s; } ndjson(interval(3600000).take(80).map(|x| s))");
+        assert_eq!(chunks.iter().filter(|(_, chunk)| chunk.len() > 1 << 20).count(), 80);
+    }
+}

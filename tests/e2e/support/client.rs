@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::PATIENCE;
 
@@ -28,8 +28,10 @@ impl Request {
     }
 
     /// Replaces any header of that name.
-    pub fn header(mut self, name: &'static str, value: impl AsRef<[u8]>) -> Self {
-        self.0.headers_mut().insert(name, HeaderValue::from_bytes(value.as_ref()).unwrap());
+    pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        self.0
+            .headers_mut()
+            .insert(name.parse::<HeaderName>().unwrap(), HeaderValue::from_bytes(value.as_ref()).unwrap());
         self
     }
 

@@ -1,0 +1,152 @@
+//! What a handler is given, and what its results become.
+
+use serde_json::json;
+
+use crate::support::{Answer, Backend, Host, Project};
+
+/// Serves each expression as `GET /t/NAME`.
+pub fn serve_each(project: &Project, handlers: &[(&str, &str)]) -> Host {
+    for (name, body) in handlers {
+        project.script(&format!("t/{name}.rhai"), &format!("fn GET(req) {{\n{body}\n}}"));
+    }
+    project.serve()
+}
+
+/// A project in which `api::get(x)` and `api::put(x, body)` call `/x` on the backend.
+pub fn calling(backend: &Backend, more_config: &str) -> Project {
+    let calls = "calls.get = { path = '/{x}' }\ncalls.put = { path = '/{x}', method = 'PUT' }";
+    Project::new().config(&format!("[services.api]\nurl = '{}'\ntimeout = '20s'\n{calls}\n{more_config}", backend.url))
+}
+
+#[test]
+fn req_has_the_whole_request() {
+    let host = Project::new().script("t/{id}.rhai", "fn POST(req) { req }").serve();
+    let request = host.request("POST", "/t/a%20b?x=1&y=%C3%A9&x=2").json("{\"n\": 1}").header("X-Latin", b"caf\xe9");
+    let reply = request.header("cookie", "a=1; b=\"x%20y\"; a=2; junk").send().expect(200);
+    let mut req = reply.json();
+    assert_eq!(req["headers"].take()["x-latin"], "caf\u{fffd}");
+    let expected = json!({
+        "method": "POST", "path": "/t/a b", "id": reply.header("x-request-id"), "params": { "id": "a b" },
+        "query": { "x": "1", "y": "é" }, "query_all": { "x": ["1", "2"], "y": ["é"] }, "headers": null,
+        "cookies": { "a": "1", "b": "x y" }, "body": { "n": 1 }, "raw_body": "{\"n\": 1}", "claims": null,
+    });
+    assert_eq!(req, expected);
+}
+
+#[test]
+fn a_body_is_read_by_its_content_type() {
+    let host = Project::new().script("t.rhai", "fn POST(req) { [req.body] }\nfn PUT(req) { req.raw_body }").serve();
+    let sent =
+        |content_type, body: &str| host.request("POST", "/t").header("content-type", content_type).body(body).send();
+    assert_eq!(sent("Application/JSON ; charset=utf-8", "\u{feff}[1]\r\n").json(), json!([[1]]));
+    assert_eq!(sent("application/merge-patch+json", "{}").json(), json!([{}]));
+    assert_eq!(sent("text/plain", "{").json(), json!(["{"]));
+    assert_eq!(sent("application/json", "").json(), json!([null]));
+    assert_eq!(
+        sent("application/json", &("[".repeat(129) + &"]".repeat(129))).expect(400).json()["kind"],
+        "bad_request"
+    );
+    host.request("PUT", "/t").json("{").send().expect(400);
+    host.request("PUT", "/t").json("{}").header("content-encoding", "gzip").send().expect(415);
+    let image = host.request("PUT", "/t").header("content-type", "image/png").body(*b"\x89PNG\xff").send();
+    assert_eq!((image.header("content-type"), &image.body[..]), ("image/png", &b"\x89PNG\xff"[..]));
+}
+
+#[test]
+fn scripts_choose_status_and_headers() {
+    let cookies = r#"["a=1; Expires=Wed, 21 Oct 2099 07:28:00 GMT", "b=2"]"#;
+    let created =
+        format!(r#"response([1]).status(201).header("x-a", 1).header("X-A", 2).header("set-cookie", {cookies})"#);
+    let host = serve_each(
+        &Project::new(),
+        &[
+            ("created", &created),
+            (
+                "text",
+                r#"text("é").header("cache-control", "max-age=5").header("x-b", ()).header("content-length", 99)"#,
+            ),
+            ("away", r#"redirect("/a b\r\nx-evil: 1").status(303)"#),
+            ("nested", r#"response(just(text("hi").header("x-a", 1))).status(202)"#),
+            ("split", r#"response(1).header("x-a", "1\r\nx-evil: 1")"#),
+        ],
+    );
+    let created = host.get("/t/created").expect(201);
+    assert_eq!(created.headers.get_all("x-a").iter().collect::<Vec<_>>(), ["2"]);
+    assert_eq!(created.headers.get_all("set-cookie").iter().count(), 2);
+    assert_eq!((created.header("cache-control"), created.header("content-type")), ("no-store", "application/json"));
+    assert!(!created.header("x-weft-release").is_empty());
+    let text = host.get("/t/text");
+    assert_eq!((&*text.text(), text.header("cache-control"), text.header("x-b")), ("é", "max-age=5", ""));
+    assert_eq!(host.get("/t/away").expect(303).header("location"), "/a%20b%0D%0Ax-evil:%201");
+    let nested = host.get("/t/nested").expect(202);
+    assert_eq!((&*nested.text(), nested.header("x-a")), ("hi", "1"));
+    assert_eq!(host.get("/t/split").expect(500).header("x-evil"), "");
+}
+
+#[test]
+fn head_comes_from_get_and_other_methods_are_refused() {
+    let project = Project::new().script("index.rhai", "fn DELETE(req) { }\nfn GET(req) { [1, 2] }");
+    let host = project.script("live.rhai", "fn GET(req) { sse(never()) }").serve();
+    let head = host.request("HEAD", "/").send().expect(200);
+    assert_eq!((head.header("content-length"), head.body.len()), ("5", 0));
+    assert_eq!(host.request("HEAD", "/live").send().header("content-type"), "text/event-stream");
+    assert_eq!(host.request("PATCH", "/").send().expect(405).header("allow"), "GET, HEAD, DELETE");
+    let missing = host.get("/absent").expect(404);
+    assert_eq!(missing.json()["request_id"], missing.header("x-request-id"));
+}
+
+#[test]
+fn a_request_keeps_its_id_if_that_is_plain() {
+    let host = serve_each(&Project::new(), &[("id", "req.id")]);
+    let id_for = |id| host.request("GET", "/t/id").header("x-request-id", id).send().json();
+    assert_eq!(id_for("from-the-proxy.1"), "from-the-proxy.1");
+    assert_eq!(id_for("<b> \"").as_str().unwrap().len(), 16);
+    assert_ne!(id_for(""), id_for(""));
+}
+
+#[test]
+fn errors_tell_clients_little_and_the_log_all() {
+    let backend = Backend::start(|call| Answer::json("\"private\"").status(call.path[1..].parse().unwrap()));
+    let host = serve_each(
+        &calling(&backend, "[apps.t]\nlimits.request_timeout = '2s'"),
+        &[
+            ("throw", "throw \"private\";"),
+            ("abort", "abort(409, \"taken\", #{ by: 7 })"),
+            ("call", "api::get(req.query.status)"),
+            ("many", "from([1, 2])"),
+            ("never", "never()"),
+        ],
+    );
+    for (path, status, kind) in [
+        ("throw", 500, "script"),
+        ("call?status=404", 404, "status"),
+        ("call?status=500", 502, "status"),
+        ("call?status=401", 502, "status"),
+        ("never", 504, "timeout"),
+    ] {
+        let reply = host.get(&format!("/t/{path}")).expect(status);
+        assert_eq!((reply.header("content-type"), &reply.json()["kind"]), ("application/problem+json", &json!(kind)));
+        assert!(["private", "127.0.0.1", ".rhai"].iter().all(|word| !reply.text().contains(word)), "{}", reply.text());
+        host.wait_for_log(reply.header("x-request-id"));
+    }
+    host.wait_for_log("t/throw.rhai:2: private");
+    let aborted = host.get("/t/abort").expect(409).json();
+    assert_eq!((&aborted["detail"], &aborted["details"]), (&json!("taken"), &json!({ "by": 7 })));
+    let many = host.get("/t/many").expect(500).text();
+    assert!(["to_list", "sse", "ndjson"].iter().all(|word| many.contains(word)));
+}
+
+#[test]
+fn a_backend_s_answer_is_passed_on_byte_for_byte() {
+    const EXACT: &str = r#"{"id":9007199263392129,"a":[],"b":{},"c":null}"#;
+    let backend = Backend::start(|call| match &*call.path {
+        "/exact" => Answer::json(EXACT),
+        "/image" => Answer::bytes("image/png", *b"\x89PNG"),
+        _ => Answer::empty(204),
+    });
+    let host = serve_each(&calling(&backend, ""), &[("{x}", "api::get(req.params.x)")]);
+    assert_eq!(host.get("/t/exact").text(), EXACT);
+    assert_eq!(host.get("/t/image").header("content-type"), "image/png");
+    host.get("/t/a%2Fb%3F").expect(204);
+    assert_eq!(backend.paths()[2], "/a%2Fb%3F");
+}

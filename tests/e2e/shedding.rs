@@ -1,0 +1,46 @@
+//! A node refuses the app that asks too much of it, and serves the others.
+
+use crate::support::{Project, eventually, wait_for};
+
+const FINE: &str = "fn GET(req) { 1 }";
+
+#[test]
+fn requests_past_max_in_flight_get_503() {
+    let project = Project::new().config("limits.max_in_flight = 2").script("other.rhai", FINE);
+    let host = project.script("t/feed.rhai", "fn GET(req) { sse(never()) }").script("t/fine.rhai", FINE).serve();
+    let feeds = [(); 2].map(|()| host.request("GET", "/t/feed").stream());
+    let refused = host.get("/t/fine").expect(503);
+    assert_eq!((refused.header("retry-after"), refused.json()["kind"].as_str()), ("1", Some("rejected")));
+    host.get("/other").expect(200);
+    drop(feeds);
+    eventually("places are given back", || host.get("/t/fine").status == 200);
+}
+
+#[test]
+fn an_endpoint_that_keeps_hitting_a_limit_is_paused() {
+    let project = Project::new().config("limits.cpu = '30ms'").script("t/fine.rhai", FINE);
+    let host = project.script("t/spin.rhai", "fn GET(req) { while req.query.rest == () { } 1 }").serve();
+    let spin = |times| (0..times).map(|_| host.get("/t/spin").status).collect::<Vec<_>>();
+    assert_eq!(spin(7), [500; 7]);
+    host.get("/t/spin?rest").expect(200);
+    assert_eq!(spin(8), [500; 8]);
+    let paused = host.get("/t/spin").expect(503);
+    assert_eq!((paused.header("retry-after"), paused.json()["kind"].as_str()), ("5", Some("limit")));
+    host.get("/t/fine").expect(200);
+}
+
+#[test]
+fn past_node_memory_the_app_that_holds_most_gets_503() {
+    let hog = "fn GET(req) { let s = \"x\"; for i in 0..23 { s += s; } sse(never().map(|x| s)) }";
+    let project = Project::new().config("[limits]\nnode_memory = '64MiB'\ncpu = '10s'").script("other.rhai", FINE);
+    let host = project.script("t/hog.rhai", hog).script("t/fine.rhai", FINE).serve();
+    let mut hogs = Vec::new();
+    wait_for("the app is refused", || {
+        hogs.push(host.request("GET", "/t/hog").stream());
+        assert!(hogs.len() < 60, "it was let take far more than the node may use");
+        (host.get("/t/fine").status == 503).then_some(())
+    });
+    host.get("/other").expect(200);
+    drop(hogs);
+    eventually("the app is served again", || host.get("/t/fine").status == 200);
+}

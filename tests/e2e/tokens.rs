@@ -1,0 +1,123 @@
+//! `jwt` in `[apps]`.
+
+use std::sync::Arc;
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
+use parking_lot::Mutex;
+use ring::{
+    hmac,
+    rand::SystemRandom,
+    signature::{ECDSA_P256_SHA256_FIXED_SIGNING as P256, EcdsaKeyPair, Ed25519KeyPair, KeyPair},
+};
+use serde_json::{Value, json};
+
+use crate::support::{Answer, Backend, Host, Project, Request, eventually};
+
+const SECRET: &str = "a secret that the issuer shares";
+
+fn serve(jwt: &str) -> Host {
+    let project = Project::new().config(&format!("[apps.t.jwt]\n{jwt}"));
+    for name in ["{id}", "open/door", "items/{id}"] {
+        project.script(&format!("t/{name}.rhai"), "fn GET(req) { [req.claims?.sub] }");
+    }
+    project.script("t/feed.rhai", "fn GET(req) { sse(never()) }").serve()
+}
+
+fn with_token(host: &Host, path: &str, token: &str) -> Request {
+    host.request("GET", path).header("authorization", format!("bearer {token}"))
+}
+
+fn token<S: AsRef<[u8]>>(head: Value, claims: &Value, sign: impl Fn(&[u8]) -> S) -> String {
+    let signed = [&head, claims].map(|part| BASE64.encode(part.to_string())).join(".");
+    format!("{signed}.{}", BASE64.encode(sign(signed.as_bytes())))
+}
+
+fn hs256(secret: impl AsRef<[u8]>, claims: &Value) -> String {
+    token(json!({ "alg": "HS256" }), claims, |text| {
+        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_ref()), text)
+    })
+}
+
+fn in_seconds(seconds: i64) -> i64 {
+    jiff::Timestamp::now().as_second() + seconds
+}
+
+#[test]
+fn every_claim_and_the_algorithm_are_checked() {
+    let host = serve(&format!("secret = '{SECRET}'\nissuer = 'us'\naudience = 'tv'"));
+    let good = json!({ "sub": "ada", "iss": "us", "aud": ["web", "tv"], "exp": in_seconds(600), "nbf": in_seconds(0) });
+    assert_eq!(with_token(&host, "/t/me", &hs256(SECRET, &good)).send().json(), json!(["ada"]));
+    assert_eq!(host.get("/t/me").expect(401).header("www-authenticate"), "Bearer");
+    let mut bad = vec![hs256("another", &good), token(json!({ "alg": "none" }), &good, |_| []), "junk".into()];
+    for (name, value) in
+        [("exp", json!(in_seconds(-1))), ("nbf", json!(in_seconds(50))), ("iss", json!("them")), ("aud", json!("web"))]
+    {
+        let mut claims = good.clone();
+        claims[name] = value;
+        bad.push(hs256(SECRET, &claims));
+        claims.as_object_mut().unwrap().remove(name);
+        bad.extend((name != "nbf").then(|| hs256(SECRET, &claims)));
+    }
+    for token in bad {
+        assert_eq!(with_token(&host, "/t/me", &token).send().expect(401).json()["kind"], "unauthorized");
+    }
+}
+
+#[test]
+fn excepted_paths_need_no_token() {
+    let host = serve(&format!("secret = '{SECRET}'\nexcept = ['/t/open/door', '/t/items/{{id}}']"));
+    let statuses = ["/t/open/door?x=1", "/t/items/7", "/t/open%2Fdoor", "/t/open", "/t/open/door/x"]
+        .map(|path| host.get(path).status);
+    assert_eq!(statuses, [200, 200, 401, 401, 401]);
+    let claims = json!({ "sub": "ada", "exp": in_seconds(600) });
+    assert_eq!(with_token(&host, "/t/items/7", &hs256(SECRET, &claims)).send().json(), json!(["ada"]));
+    assert_eq!(with_token(&host, "/t/items/7", &hs256("forged", &claims)).send().json(), json!([null]));
+}
+
+#[test]
+fn a_stream_ends_when_its_token_expires() {
+    let host = serve(&format!("secret = '{SECRET}'"));
+    let mut feed = with_token(&host, "/t/feed", &hs256(SECRET, &json!({ "exp": in_seconds(3) }))).stream();
+    assert_eq!(feed.head.status, 200);
+    assert!(feed.event().unwrap().contains("the token has expired"));
+    assert_eq!(feed.event(), None);
+}
+
+#[test]
+fn keys_are_fetched_rotated_and_kept_while_the_issuer_is_down() {
+    let (random, claims) = (SystemRandom::new(), json!({ "sub": "ada", "exp": in_seconds(600) }));
+    let ec = EcdsaKeyPair::from_pkcs8(&P256, EcdsaKeyPair::generate_pkcs8(&P256, &random).unwrap().as_ref(), &random)
+        .unwrap();
+    let [x, y] = [1..33, 33..65].map(|part| BASE64.encode(&ec.public_key().as_ref()[part]));
+    let ec_token = token(json!({ "alg": "ES256", "kid": "ec" }), &claims, |text| ec.sign(&random, text).unwrap());
+    let ed = Ed25519KeyPair::from_seed_unchecked(&[7; 32]).unwrap();
+    let ed_token = token(json!({ "alg": "EdDSA", "kid": "ed" }), &claims, |text| ed.sign(text));
+    let rsa: Value = serde_json::from_str(include_str!("../cases/rsa-tokens.json")).unwrap();
+    let secret = json!({ "kty": "oct", "k": BASE64.encode(SECRET) });
+    let first =
+        json!([{ "kty": "new" }, rsa["key"], secret, { "kty": "EC", "crv": "P-256", "kid": "ec", "x": x, "y": y }]);
+
+    let keys = Arc::new(Mutex::new(Some(first)));
+    let listed = keys.clone();
+    let issuer = Backend::start(move |_| match &*listed.lock() {
+        Some(keys) => Answer::json(json!({ "keys": keys })).header("cache-control", "public, max-age=1"),
+        None => Answer::empty(500),
+    });
+    let host = serve(&format!("jwks_url = '{}/keys'", issuer.url));
+    let status = |token: &str| with_token(&host, "/t/me", token).send().status;
+    assert_eq!(
+        [&ec_token, rsa["tokens"][0].as_str().unwrap(), rsa["tokens"][1].as_str().unwrap()].map(status),
+        [200; 3]
+    );
+    assert_eq!([hs256(ec.public_key(), &claims), hs256(SECRET, &claims)].map(|token| status(&token)), [401; 2]);
+
+    *keys.lock() = Some(json!([{ "kty": "OKP", "crv": "Ed25519", "kid": "ed", "x": BASE64.encode(ed.public_key()) }]));
+    assert_eq!([status(&ed_token), status(&ec_token)], [200, 401]);
+
+    *keys.lock() = None;
+    eventually("a fetch has failed", || {
+        assert_eq!(status(&ed_token), 200);
+        host.log().contains("cannot fetch the keys")
+    });
+    assert_eq!(status(&ed_token), 200);
+}
