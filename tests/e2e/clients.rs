@@ -105,7 +105,8 @@ fn oversized_requests_are_told_why() {
     let chunks =
         "POST /t HTTP/1.1\r\nhost: x\r\ntransfer-encoding: chunked\r\n\r\n".to_owned() + &"1\r\nx\r\n".repeat(2000);
     assert!(until_closed(send_raw(&host, chunks)).starts_with("HTTP/1.1 413"));
-    host.request("GET", "/t").header("x-large", "x".repeat(200 << 10)).send().expect(431);
+    let large_head = format!("GET /t HTTP/1.1\r\nhost: x\r\nx-large: {}\r\n\r\n", "x".repeat(1 << 20));
+    assert!(until_closed(send_raw(&host, large_head)).starts_with("HTTP/1.1 431"));
 }
 
 #[test]
