@@ -22,7 +22,7 @@ fn a_secret_never_reaches_a_client() {
     for path in ["/t/body", "/t/text", "/t/header"] {
         let reply = host.get(path).expect(500);
         host.wait_for_log(reply.header("x-request-id"));
-        assert!(!(reply.text() + &host.log()).contains("hunter2"));
+        assert!(!(reply.text() + host.log().as_str()).contains("hunter2"));
     }
 }
 

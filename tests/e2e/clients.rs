@@ -40,6 +40,7 @@ async fn both_versions_of_http_are_spoken_with_and_without_tls() {
     project.write("cert.pem", identity.cert.pem()).write("key.pem", identity.signing_key.serialize_pem());
     let mut roots = rustls::RootCertStore::empty();
     roots.add(identity.cert.der().clone()).unwrap();
+    #[expect(deprecated, reason = "ring is the one crypto library that Weft builds")]
     let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     for args in [&[][..], &["--tls-cert", "cert.pem", "--tls-key", "key.pem"]] {
         let host = project.serve_with(args);
@@ -102,8 +103,8 @@ fn oversized_requests_are_told_why() {
     for size in [1025, 20 << 20] {
         assert_eq!(host.request("POST", "/t").body(vec![b'x'; size]).send().expect(413).json()["kind"], "too_large");
     }
-    let chunks =
-        "POST /t HTTP/1.1\r\nhost: x\r\ntransfer-encoding: chunked\r\n\r\n".to_owned() + &"1\r\nx\r\n".repeat(2000);
+    let chunks = "POST /t HTTP/1.1\r\nhost: x\r\ntransfer-encoding: chunked\r\n\r\n".to_owned()
+        + "1\r\nx\r\n".repeat(2000).as_str();
     assert!(until_closed(send_raw(&host, chunks)).starts_with("HTTP/1.1 413"));
     let large_head = format!("GET /t HTTP/1.1\r\nhost: x\r\nx-large: {}\r\n\r\n", "x".repeat(1 << 20));
     assert!(until_closed(send_raw(&host, large_head)).starts_with("HTTP/1.1 431"));

@@ -43,7 +43,7 @@ fn a_body_is_read_by_its_content_type() {
     assert_eq!(sent("text/plain", "{").json(), json!(["{"]));
     assert_eq!(sent("application/json", "").json(), json!([null]));
     assert_eq!(
-        sent("application/json", &("[".repeat(129) + &"]".repeat(129))).expect(400).json()["kind"],
+        sent("application/json", &("[".repeat(129) + "]".repeat(129).as_str())).expect(400).json()["kind"],
         "bad_request"
     );
     host.request("PUT", "/t").json("{").send().expect(400);

@@ -12,7 +12,7 @@ use futures_util::Stream;
 
 use super::{
     Scope,
-    lane::{Lane, Ticket},
+    lane::{Lane, Queue, Ticket},
     stack::{self, Job, Stack, Stop, Suspension},
 };
 use crate::Result;
@@ -79,14 +79,15 @@ impl<T: 'static> Driver<T> {
         if self.ticket.as_ref().is_some_and(|ticket| !ticket.is_called(waker)) {
             return Poll::Pending;
         }
-        self.ticket = None;
+        let was_called = self.ticket.take().is_some();
         let is_resuming = matches!(self.suspended, Some((_, Suspension::SliceOver)));
         if !is_resuming && self.scope.is_suspended.get() {
             self.scope.wake_when_resumed(waker);
             return Poll::Pending;
         }
-        if !is_resuming && !self.lane.has_room() {
-            self.ticket = Some(self.lane.enqueue(waker, false));
+        let queue = if self.scope.polls.get() == 0 { Queue::New } else { Queue::UnderWay };
+        if !is_resuming && !self.lane.admits(queue, was_called) {
+            self.ticket = Some(self.lane.enqueue(waker, queue, was_called));
             return Poll::Pending;
         }
         let outer_waker = WAKER.replace(waker);
@@ -99,6 +100,9 @@ impl<T: 'static> Driver<T> {
         };
         WAKER.set(outer_waker);
         self.lane.charge(elapsed);
+        if was_called && !is_resuming {
+            self.lane.call_next();
+        }
         self.scope.polls.update(|polls| polls.wrapping_add(1));
         self.scope.set_suspended(matches!(stop, Stop::Suspended(_, Suspension::SliceOver)));
         match stop {
@@ -109,7 +113,7 @@ impl<T: 'static> Driver<T> {
             }
             Stop::Suspended(stack, why) => {
                 self.suspended = Some((stack, why));
-                self.ticket = (why == Suspension::SliceOver).then(|| self.lane.enqueue(waker, true));
+                self.ticket = (why == Suspension::SliceOver).then(|| self.lane.enqueue(waker, Queue::Suspended, false));
                 Poll::Pending
             }
         }

@@ -3,6 +3,9 @@
 //! Each app has a lane. Once it has used its quota, its requests wait for the next turn, which
 //! begins after the worker has looked at its sockets and run everyone else. In a turn, one
 //! suspended request gets a slice, and the others share the quota.
+//!
+//! Those that wait are called one at a time, each by the one before it, so a long queue costs no
+//! wasted wake-ups. Requests under way go before new ones: under overload, what was begun is finished.
 
 use std::{
     cell::{Cell, RefCell},
@@ -20,14 +23,24 @@ use super::Tenant;
 const QUOTA: Duration = Duration::from_millis(1);
 /// Each suspended request keeps a stack, and may hold its whole memory budget.
 const MOST_SUSPENDED: usize = 16;
-const WOKEN_PER_TURN: usize = 128;
+/// However busy the requests under way are, a new one goes first once in this many turns.
+const TURNS_PER_NEWCOMER: u32 = 8;
 
 #[derive(Default)]
 pub(super) struct Lane {
     used: Cell<Duration>,
-    waiting: RefCell<VecDeque<Weak<Ticket>>>,
-    suspended: RefCell<VecDeque<Weak<Ticket>>>,
+    /// By `Queue`.
+    queues: [RefCell<VecDeque<Weak<Ticket>>>; 3],
+    /// The last turn's quota did not reach all new requests, so others must not pass them.
+    is_behind: Cell<bool>,
     has_turns: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Queue {
+    New,
+    UnderWay,
+    Suspended,
 }
 
 /// A place in one of a lane's queues.
@@ -62,22 +75,48 @@ impl Lane {
         })
     }
 
-    pub fn has_room(&self) -> bool {
-        self.used.get() < QUOTA && self.suspended.borrow().len() < MOST_SUSPENDED
+    /// Whether a request may run now, rather than join this queue.
+    pub fn admits(&self, queue: Queue, was_called: bool) -> bool {
+        self.has_room() && (was_called || queue != Queue::New || !self.is_behind.get())
+    }
+
+    fn has_room(&self) -> bool {
+        self.used.get() < QUOTA && self.len(Queue::Suspended) < MOST_SUSPENDED
+    }
+
+    fn len(&self, queue: Queue) -> usize {
+        self.queues[queue as usize].borrow().len()
     }
 
     pub fn charge(&self, time: Duration) {
         self.used.update(|used| used + time);
     }
 
-    pub fn enqueue(self: &Rc<Self>, waker: &Waker, is_suspended: bool) -> Rc<Ticket> {
+    /// A request that was called in vain keeps its place.
+    pub fn enqueue(self: &Rc<Self>, waker: &Waker, queue: Queue, was_called: bool) -> Rc<Ticket> {
         let ticket = Rc::new(Ticket { waker: RefCell::new(waker.clone()), is_called: Cell::new(false) });
-        let queue = if is_suspended { &self.suspended } else { &self.waiting };
-        queue.borrow_mut().push_back(Rc::downgrade(&ticket));
+        let push = if was_called { VecDeque::push_front } else { VecDeque::push_back };
+        push(&mut self.queues[queue as usize].borrow_mut(), Rc::downgrade(&ticket));
         if !self.has_turns.replace(true) {
             tokio::task::spawn_local(Turns(self.clone()).take());
         }
         ticket
+    }
+
+    /// For a request that was called, once it has run.
+    pub fn call_next(&self) {
+        if self.has_room() && !self.call(Queue::UnderWay) {
+            self.call(Queue::New);
+        }
+    }
+
+    /// Whether anyone was waiting there.
+    fn call(&self, queue: Queue) -> bool {
+        let mut tickets = std::iter::from_fn(|| self.queues[queue as usize].borrow_mut().pop_front());
+        let Some(ticket) = tickets.find_map(|ticket| ticket.upgrade()) else { return false };
+        ticket.is_called.set(true);
+        ticket.waker.borrow().wake_by_ref();
+        true
     }
 }
 
@@ -85,14 +124,16 @@ struct Turns(Rc<Lane>);
 
 impl Turns {
     async fn take(self) {
-        let lane = &self.0;
-        while !(lane.waiting.borrow().is_empty() && lane.suspended.borrow().is_empty()) {
+        let (lane, mut turn) = (&self.0, 0_u32);
+        while lane.queues.iter().any(|queue| !queue.borrow().is_empty()) {
             tokio::task::yield_now().await;
+            lane.is_behind.set(turn > 0 && !lane.has_room() && lane.len(Queue::New) > 0);
             lane.used.take();
-            if lane.has_room() {
-                call(&lane.waiting, WOKEN_PER_TURN);
+            turn = turn.wrapping_add(1);
+            if !(turn.is_multiple_of(TURNS_PER_NEWCOMER) && lane.has_room() && lane.call(Queue::New)) {
+                lane.call_next();
             }
-            call(&lane.suspended, 1);
+            lane.call(Queue::Suspended);
         }
     }
 }
@@ -101,13 +142,6 @@ impl Turns {
 impl Drop for Turns {
     fn drop(&mut self) {
         self.0.has_turns.set(false);
-    }
-}
-
-fn call(queue: &RefCell<VecDeque<Weak<Ticket>>>, most: usize) {
-    let tickets = std::iter::from_fn(|| queue.borrow_mut().pop_front());
-    for ticket in tickets.filter_map(|ticket| ticket.upgrade()).take(most) {
-        ticket.is_called.set(true);
-        ticket.waker.borrow().wake_by_ref();
+        self.0.is_behind.set(false);
     }
 }

@@ -74,6 +74,32 @@ async fn a_worker_is_shared_between_apps_and_not_between_requests() {
 }
 
 #[tokio::test(flavor = "local")]
+async fn a_crowd_starts_in_order_and_what_was_begun_is_finished_first() {
+    let (tenant, started, most_open) = (Tenant::new("crowd"), Rc::new(RefCell::new(Vec::new())), Rc::new(Cell::new(0)));
+    let open = Rc::new(Cell::new(0));
+    let requests = (0..300).map(|request| {
+        let (started, open, most_open) = (started.clone(), open.clone(), most_open.clone());
+        let work = async move {
+            started.borrow_mut().push(request);
+            open.update(|open| open + 1);
+            most_open.update(|most| most.max(open.get()));
+            for _ in 0..2 {
+                std::thread::sleep(Duration::from_micros(300));
+                tokio::task::yield_now().await;
+            }
+            open.update(|open| open - 1);
+            Ok(())
+        };
+        tokio::task::spawn_local(scope_of(&tenant, patient()).run(work))
+    });
+    for request in requests.collect::<Vec<_>>() {
+        request.await.unwrap().unwrap();
+    }
+    assert!(most_open.get() < 100, "{} were open at once", most_open.get());
+    assert!(started.borrow()[200..].is_sorted());
+}
+
+#[tokio::test(flavor = "local")]
 async fn cancelled_work_is_dropped_within_its_scope() {
     struct Witness(Rc<Cell<Option<bool>>>);
 
