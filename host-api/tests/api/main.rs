@@ -1,3 +1,5 @@
 //! Drives the library through its public interface. A module for each topic.
 
+mod config;
 mod rx;
+mod services;

@@ -1,0 +1,179 @@
+//! Reading `weft.toml`.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use tempfile::TempDir;
+use weft_host_api::{
+    Diagnostic,
+    config::{Config, JwtKeys, Surroundings},
+    service::BreakerSettings,
+};
+
+const SERVICE: &str = "[services.videos]\nurl = 'http://127.0.0.1:1'\n";
+
+fn parse_at(path: &Path, text: &str) -> Result<Arc<Config>, Vec<Diagnostic>> {
+    let variables =
+        [("HIDDEN", "hunter2"), ("EMPTY", ""), ("EIGHT", "8")].map(|(name, value)| (name.into(), value.into()));
+    Config::parse_in(&Surroundings { variables: variables.into(), ..Surroundings::default() }, path, text, None)
+}
+
+fn parse(text: &str) -> Arc<Config> {
+    parse_at("weft.toml".as_ref(), text).unwrap_or_else(|found| panic!("{}", found[0]))
+}
+
+fn problems(text: &str) -> Vec<Diagnostic> {
+    parse_at("weft.toml".as_ref(), text).err().unwrap_or_else(|| panic!("accepted:\n{text}"))
+}
+
+#[test]
+fn keys_pass_down_from_defaults_to_services_to_calls() {
+    let text = "[defaults]\nurl = 'http://127.0.0.1:1'\ntimeout = '1m 30s'\nbreaker.min_calls = 5\nheaders.x-tenant = '{tenant}'\n\
+        [services.a]\nmax_concurrent = '${EIGHT}'\n\
+        calls.get = { path = '/{user}{?q,user}', breaker.sleep = '1.5s', max_response = '1 KiB' }\n\
+        calls.save = { path = '/{id}', method = 'PUT', breaker = false, headers = { z = '{z}', b = '{b}' } }\n";
+    for text in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+        let config = parse(&text);
+        let [get, save] = ["get", "save"].map(|name| config.services.call("a", name).unwrap());
+        assert_eq!([get.params.join(" "), save.params.join(" ")], ["user q tenant", "id tenant z b body"]);
+        let breaker =
+            BreakerSettings { min_calls: 5, sleep: Duration::from_millis(1500), ..BreakerSettings::default() };
+        assert_eq!((get.settings.breaker, save.settings.breaker), (Some(breaker), None));
+        assert_eq!((get.settings.timeout.as_secs(), get.settings.max_concurrent), (90, 8));
+        assert_eq!((get.settings.max_response, save.settings.max_response), (1024, 16 << 20));
+    }
+    assert_eq!(parse(text).hash, parse(&text.replace('\n', "\r\n")).hash);
+}
+
+#[test]
+fn apps_have_their_own_limits_over_the_node_s() {
+    let config = parse(&format!(
+        "{SERVICE}calls.get.path = '/'\n[limits]\ncpu = '1s'\ncalls = 5\n[apps.tv]\nservices = ['videos::get']\nlimits.calls = 7\n\
+         vars = {{ page = {{ size = 20 }}, day = 2027-01-02, name = '${{EMPTY:-tv}}$${{x}}' }}\nsecrets.key = '${{HIDDEN}}'\n\
+         cors.origins = ['https://TV.example/']\njwt = {{ secret = 's', except = ['/tv/open'] }}\n[apps.other]"
+    ));
+    let (app, limits) = (&config.apps["tv"], config.limits_of("tv"));
+    assert_eq!((limits.cpu.as_secs(), limits.calls, config.limits_of("other").calls), (1, 7, 5));
+    assert_eq!(format!("{:?}", app.vars), r#"{"day": "2027-01-02", "name": "tv${x}", "page": {"size":20}}"#);
+    assert_eq!((&*app.secrets["key"], &*app.cors.as_ref().unwrap().origins[0]), ("hunter2", "https://tv.example"));
+    assert!(matches!(app.jwt.as_ref().unwrap().keys, JwtKeys::Secret(_)));
+}
+
+#[test]
+fn files_are_read_beside_the_config_and_listed_even_when_missing() {
+    let folder = TempDir::new().unwrap();
+    let (path, key) = (folder.path().join("weft.toml"), folder.path().join("key.txt"));
+    let text = "[apps.a]\nsecrets.key = '${file:key.txt}'";
+    assert!(parse_at(&path, text).is_err());
+    assert_eq!(Config::files_named_by(&path, text), std::slice::from_ref(&key));
+    let [first, second] = ["\u{feff}one\r\n", "two"].map(|content| {
+        std::fs::write(&key, content).unwrap();
+        parse_at(&path, text).unwrap()
+    });
+    assert_eq!(&*first.apps["a"].secrets["key"], "one");
+    assert_ne!(first.hash, second.hash);
+}
+
+#[test]
+fn each_mistake_is_named_at_its_line() {
+    let batch = |keys| format!("calls.get = {{ path = '/{{id}}', batch = {{ {keys} }} }}");
+    for (line, expected) in [
+        ("timout = '1s'", "unknown key `timout` / did you mean `timeout`?"),
+        ("calls.get = { pth = '/' }", "unknown key `pth` / did you mean `path`?"),
+        ("calls.get = { path = '/', cache = { TTL = '1s' } }", "did you mean `ttl`?"),
+        ("breaker.minCalls = 1", "did you mean `min_calls`?"),
+        ("[service.other]", "did you mean `services`?"),
+        ("calls.get = { method = 'GET' }", "the key `path` is missing"),
+        ("calls.get = '/videos'", "expected a table"),
+        ("timeout = 5", "a duration with its unit"),
+        ("timeout = '0s'", "from 1ms"),
+        ("max_response = '1 parsec'", "expected a size"),
+        ("max_concurrent = 0", "from 1 to"),
+        ("breaker.error_percent = 101", "from 1 to 100"),
+        ("breaker = 'off'", "a table, or false"),
+        ("forward_headers = 'cookie'", "expected a list"),
+        ("calls.get = { path = '/', forward_headers = ['content-length'] }", "sets `content-length` itself"),
+        ("calls.get = { path = '/', encoding = 'from' }", "did you mean `form`?"),
+        ("calls.get = { path = '/', method = 'PSOT' }", "did you mean `POST`?"),
+        ("calls.get = { path = '/{+rest}' }", "write `{rest}`"),
+        ("calls.get = { path = '/{a}', args = ['a', 'b'] }", "`b` is listed twice, or is no variable"),
+        ("calls.get = { path = '/{a}/{b}', args = ['a'] }", "`b` is missing from `args`"),
+        ("calls.get = { path = '/', url = 'videos:8080' }", "starts with `http://`"),
+        ("calls.get = { path = '/', url = ['http://127.0.0.1:99999'] }", "expected a port"),
+        ("calls.get = { path = '/', url = '${WEFT_NO_SUCH_URL}' }", "`WEFT_NO_SUCH_URL` is not set"),
+        ("calls.get = { path = '/', tls.ca = 'missing.pem' }", "cannot read missing.pem"),
+        ("calls.get = { path = '/', url = 'https://a.test', tls.ca = 'Cargo.toml' }", "no PEM certificate"),
+        ("calls.get = { path = '/', fallback = 1, on_failure = 'empty' }", "not both"),
+        (&batch("path = '/{id}', param = 'ids'"), "did you mean `id`?"),
+        (&batch("path = '/all', param = 'id'"), "must appear once"),
+        ("calls.new.path = '/'", "reserved word / call it `new_`"),
+        ("calls.print.path = '/'", "reserved word"),
+        ("calls.by-id.path = '/'", "call it `by_id`"),
+        ("[services.log]", "already have a namespace"),
+        ("[services.global]", "`global`"),
+        ("[apps]\ntv.services = ['video']", "did you mean `videos`?"),
+        ("[apps]\ntv.jwt = { secret = '${EMPTY}' }", "anyone could sign"),
+        ("[apps]\ntv.jwt = { issuer = 'me' }", "either `jwks_url` or `secret`"),
+        ("[apps]\ntv.vars.page-size = 1", "call it `page_size`"),
+        ("[limits]\nmemroy = '1MB'", "did you mean `memory`?"),
+        ("timeout = '1s", ""),
+    ] {
+        let found = problems(&format!("{SERVICE}{line}\n"));
+        let said = format!("{} / {}", found[0].message, found[0].help.as_deref().unwrap_or(""));
+        assert!(said.contains(expected) && found.len() == 1, "{line}: {found:#?}");
+        let place = found[0].place.as_ref().unwrap();
+        assert_eq!((place.line, &*place.text), (2 + line.lines().count(), line.lines().last().unwrap()));
+    }
+}
+
+#[test]
+fn all_problems_are_found_in_one_go_and_each_once() {
+    let text = "[defaults]\nurl = 'nope'\n[services.a]\ncalls.x.path = '/'\ncalls.y.path = '/'\n\
+        [services.b]\ntimout = 1\nretries = -1\ncalls.z.path = 7\n";
+    assert_eq!(problems(text).iter().map(|found| found.place.as_ref().unwrap().line).collect::<Vec<_>>(), [2, 7, 8, 9]);
+}
+
+#[test]
+fn no_diagnostic_shows_a_secret() {
+    for line in [
+        "timeout = '${HIDDEN}'",
+        "http2 = '${HIDDEN}'",
+        "calls.get = { path = '/', encoding = '${HIDDEN}' }",
+        "calls.get = { path = '/', url = 'http://me:hunter2@a.test' }",
+        "calls.get = { path = '/', headers.x-key = 'hunter2', oops = 1 }",
+        "calls.get = { path = '/', headers.x-key = \"hunter2\\n\" }",
+        "headers = { x-key = 'hunter2', x-é = 'é }",
+        "[apps.a]\nsecrets = 'hunter2'",
+        "[apps.a]\nsecret = { key = 'hunter2' }",
+        "[apps.a]\njwt = { secret = '${UNSET:-hunter2}', isuer = 'me' }",
+        "[apps.a.secrets]\nkey = hunter2",
+        "[apps.a.secrets]\nmy-key = 'hunter2'",
+    ] {
+        for found in problems(&format!("{SERVICE}{line}\n")) {
+            assert!(!format!("{found} {found:?}").contains("hunter2"), "{found}");
+        }
+    }
+}
+
+#[test]
+fn doubtful_settings_get_warnings() {
+    for (keys, expected) in [
+        ("cache.ttl = '1m'", &["`videos::get` forwards `authorization`, so its cache is per user"][..]),
+        ("cache.ttl = '1m', forward_headers = ['accept-language']", &[]),
+        ("method = 'POST', retries = 1", &["`retries` has no effect, because `videos::get` is a write"]),
+        ("batch = { path = '/{id}', param = 'id' }", &["the batch does not send the argument `lang`"]),
+    ] {
+        let config = parse(&format!(
+            "{SERVICE}forward_headers = ['authorization']\ncalls.get = {{ path = '/{{id}}{{?lang}}', {keys} }}"
+        ));
+        assert_eq!(config.warnings.iter().map(|warning| &*warning.message).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn the_schema_has_the_keys_and_allows_no_others() {
+    let schema = Config::schema();
+    let call = &schema["definitions"]["Call"];
+    assert_eq!((&call["additionalProperties"], &call["required"][0]), (&false.into(), &"path".into()));
+    assert!(call["properties"]["timeout"]["description"].as_str().unwrap().contains("retries included"));
+    assert!(schema["properties"]["limits"].is_object());
+}
