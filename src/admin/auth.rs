@@ -59,6 +59,11 @@ impl FromRequestParts<Arc<Admin>> for Caller {
 }
 
 impl Admin {
+    /// For an answer that goes on: whether its token still holds.
+    pub async fn still_knows(&self, caller: &Caller) -> bool {
+        self.identify(&caller.token).await.is_some()
+    }
+
     async fn identify(&self, token: &str) -> Option<Caller> {
         if is_same_secret(token, &self.root_token) {
             return Some(Caller { app: None, description: "root token".into(), token: token.into() });

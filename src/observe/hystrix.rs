@@ -1,11 +1,9 @@
 //! `/hystrix.stream`, for the dashboards and aggregators that read it.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use axum::response::{Sse, sse::Event};
-use futures_util::{Stream, StreamExt, stream};
+use axum::response::sse::Event;
 use serde_json::{Value, json};
-use tokio::time::MissedTickBehavior;
 use weft_host_api::{
     service::{BreakerState, Call, Forced, OnFailure},
     trace::Outcome,
@@ -16,25 +14,14 @@ use super::{
     calls::{Lately, WINDOW},
 };
 
-const PERIOD: Duration = Duration::from_millis(500);
+pub(super) const PERIOD: Duration = Duration::from_millis(500);
 const PERCENTILES: [f64; 9] = [0.0, 25.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 100.0];
 
-/// It ends when `visible` gives `None`.
-pub(super) fn events(
-    observer: Arc<Observer>,
-    visible: impl Fn() -> Option<Vec<Arc<Call>>> + Send + 'static,
-) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
-    let mut ticks = tokio::time::interval(PERIOD);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    let rounds = stream::poll_fn(move |cx| ticks.poll_tick(cx).map(|_| visible()));
-    let events = rounds.flat_map(move |calls| {
-        let event =
-            |call: &Arc<Call>| Event::default().data(command(call, &observer.calls.lately(call, WINDOW)).to_string());
-        let mut events: Vec<_> = calls.iter().map(event).collect();
-        events.extend(calls.is_empty().then(|| Event::default().comment("ping")));
-        stream::iter(events)
-    });
-    Sse::new(events.map(Ok))
+/// One round's events. With no calls, a comment shows that the stream is alive.
+pub(super) fn events(observer: &Observer, calls: &[Arc<Call>]) -> Vec<Event> {
+    let commands = calls.iter().map(|call| command(call, &observer.calls.lately(call, WINDOW)));
+    let ping = calls.is_empty().then(|| Event::default().comment("ping"));
+    commands.map(|command| Event::default().data(command.to_string())).chain(ping).collect()
 }
 
 fn command(call: &Call, lately: &Lately) -> Value {

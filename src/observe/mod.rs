@@ -17,8 +17,7 @@ pub mod traces;
 use std::{collections::BTreeMap, sync::Arc};
 
 use calls::CallHistory;
-pub use ledger::Traffic;
-use ledger::{Ledger, Tally};
+use ledger::{Ledger, Tally, Traffic};
 use otlp::Exporter;
 use parking_lot::Mutex;
 use traces::{Ended, Endpoint};
@@ -68,15 +67,6 @@ impl Observer {
         if let Some(exporter) = &self.exporter {
             exporter.finish().await;
         }
-    }
-
-    /// What each release that is being served has answered on this node, by app and release.
-    pub fn traffic(&self) -> BTreeMap<(Arc<str>, Arc<str>), Traffic> {
-        let mut releases = BTreeMap::<_, Traffic>::new();
-        for (endpoint, tally) in self.tallies() {
-            releases.entry((endpoint.app.clone(), endpoint.release.clone())).or_default().merge(&tally.traffic);
-        }
-        releases
     }
 
     fn tallies(&self) -> BTreeMap<Arc<Endpoint>, Tally> {

@@ -10,6 +10,8 @@ mod clients;
 mod endpoints;
 mod isolation;
 mod manual;
+mod observe;
+mod samples;
 mod script_tests;
 mod shedding;
 mod shutdown;

@@ -1,9 +1,15 @@
 //! `GET /api/services` and `/hystrix.stream`: each call's last seconds on this node.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use axum::{Json, response::IntoResponse};
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Sse},
+};
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::time::MissedTickBehavior;
 use weft_host_api::{
     service::{Call, Forced},
     trace::Outcome,
@@ -11,7 +17,7 @@ use weft_host_api::{
 
 use super::Observed;
 use crate::{
-    admin::Caller,
+    admin::{Admin, Caller},
     observe::{Observer, calls::WINDOW, hystrix, traces::millis},
 };
 
@@ -22,8 +28,20 @@ pub(super) async fn list(observer: Observed, caller: Caller) -> Json<Value> {
     Json(visible(&observer, &caller).iter().map(|call| describe(&observer, call)).collect())
 }
 
-pub(super) async fn hystrix_stream(observer: Observed, caller: Caller) -> impl IntoResponse {
-    hystrix::events(observer.0.clone(), move || Some(visible(&observer, &caller)))
+pub(super) async fn hystrix_stream(
+    State(admin): State<Arc<Admin>>,
+    observer: Observed,
+    caller: Caller,
+) -> impl IntoResponse {
+    let mut ticks = tokio::time::interval(hystrix::PERIOD);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let rounds = stream::unfold((ticks, admin, observer, caller), async |(mut ticks, admin, observer, caller)| {
+        ticks.tick().await;
+        let events =
+            admin.still_knows(&caller).await.then(|| hystrix::events(&observer, &visible(&observer, &caller)))?;
+        Some((stream::iter(events), (ticks, admin, observer, caller)))
+    });
+    Sse::new(rounds.flatten().map(Ok::<_, Infallible>))
 }
 
 /// An app's token sees the calls that its scripts make.

@@ -48,3 +48,17 @@ export function logLines(lines) {
     h("time", clock(line.time)), h("b", line.level), h("span", line.message),
     line.request_id && h("a", { href: `#/requests/${encodeURIComponent(line.request_id)}` }, "request"))));
 }
+
+export const warnings = (...texts) => h("div.stack", texts.flat().filter(Boolean).map((text) => h("p.notice.warn", text)));
+
+/** Table columns for what `usage` finds for each row, if it has had any requests. */
+export function trafficColumns(usage) {
+  const column = (show) => (row) => (usage(row) ? show(usage(row)) : "–");
+  return {
+    "#Requests": (row) => count(usage(row)?.requests ?? 0),
+    "#Errors": column(({ errors, requests }) => (errors ? badge(percent(errors, requests), "bad") : "0%")),
+    "#Median": column((used) => millis(used.p50_ms)),
+    "#p99": column((used) => millis(used.p99_ms)),
+    "#Last used": column((used) => ago(used.last_used)),
+  };
+}

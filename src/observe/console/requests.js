@@ -2,7 +2,7 @@
 
 import { api, url } from "./api.js";
 import { h } from "./dom.js";
-import { choice, clock, logLines, millis, nothing, panel, status, table } from "./parts.js";
+import { choice, clock, logLines, millis, nothing, panel, status, table, warnings } from "./parts.js";
 import { waterfall } from "./waterfall.js";
 
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"];
@@ -36,7 +36,7 @@ export function render({ items, unreachable }, page) {
     sendForm(page),
     h("div", id && chosen && detail(chosen)),
     h("div.bar", h("h1.grow", "Requests"), choice("Which requests", ["recent", "slow", "failed"], kind, choose)),
-    unreachable.map((why) => h("p.notice.warn", why)),
+    warnings(unreachable),
     h("section.panel.requests", items.length ? rows(items, id) : nothing(`No ${kind} requests.`)),
   ];
 }

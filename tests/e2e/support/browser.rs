@@ -26,7 +26,12 @@ impl Browser {
     pub fn start() -> Self {
         let profile = TempDir::new().unwrap();
         let mut driver = Command::new(on_path(&["chromedriver"]));
-        driver.arg("--port=0").env("TMPDIR", profile.path()).process_group(0).stdout(Stdio::piped()).stderr(Stdio::null());
+        driver
+            .arg("--port=0")
+            .env("TMPDIR", profile.path())
+            .process_group(0)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let mut browser = Self { driver: driver.spawn().unwrap(), session: String::new(), profile };
         let mut lines = BufReader::new(browser.driver.stdout.take().unwrap()).lines().map_while(Result::ok);
         let port = lines.find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', ""))).unwrap();
@@ -95,7 +100,9 @@ impl Browser {
     fn act_on(&self, selector: &str, action: &str, body: Value) {
         eventually(&format!("`{selector}` takes a {action}"), || {
             let found = self.post("/element", json!({ "using": "css selector", "value": selector }));
-            let act = |found: Value| self.post(&format!("/element/{}/{action}", found[ELEMENT].as_str().unwrap()), body.clone());
+            let act = |found: Value| {
+                self.post(&format!("/element/{}/{action}", found[ELEMENT].as_str().unwrap()), body.clone())
+            };
             found.and_then(act).is_ok()
         });
     }

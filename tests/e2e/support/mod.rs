@@ -1,15 +1,19 @@
 //! The harness: a project in a temporary folder, the binary, an HTTP client and a backend.
 
 mod backend;
+mod browser;
 mod client;
 mod host;
+mod metrics;
 mod project;
 
 use std::time::{Duration, Instant};
 
 pub use backend::{Answer, Backend, Call};
+pub use browser::Browser;
 pub use client::{Reply, Request, Streamed};
 pub use host::{Host, TOKEN};
+pub use metrics::metric;
 pub use project::{Project, Ran};
 
 /// How long anything may take on a busy machine.

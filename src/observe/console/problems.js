@@ -1,0 +1,33 @@
+// Why a script or a config does not load.
+
+import { h } from "./dom.js";
+
+/** What the nodes report of an app, each problem once with the nodes that have it. */
+export function problemsOf(app, nodes) {
+  const found = new Map();
+  for (const node of nodes) {
+    const saved = Object.hasOwn(node.folder_problems, app) && node.folder_problems[app];
+    const unpublished = saved ? [{ message: "The saved files do not load", diagnostics: saved }] : [];
+    for (const problem of [...unpublished, ...(node.apps[app]?.problems ?? [])]) {
+      if (!found.has(problem.message)) found.set(problem.message, { ...problem, nodes: [] });
+      found.get(problem.message).nodes.push(node.name);
+    }
+  }
+  return [...found.values()];
+}
+
+export function problem({ message, nodes, diagnostics = [] }) {
+  return h("div.stack", h("p", h("b", message), h("span.muted", ` on ${nodes.join(", ")}`)), diagnostics.map(diagnostic));
+}
+
+function diagnostic({ severity, file, message, help, place }) {
+  return h(`div.problem.${severity === "error" ? "bad" : "warn"}`,
+    h("b", message), h("p.mono.muted", place ? `${file}:${place.line}` : file), place && snippet(place), help && h("p", help));
+}
+
+function snippet({ text, span }) {
+  // The span counts bytes of UTF-8.
+  const bytes = new TextEncoder().encode(text);
+  const part = (from, to) => new TextDecoder().decode(bytes.subarray(from, to));
+  return h("pre", part(0, span.start), h("mark", part(span.start, span.end) || " "), part(span.end));
+}
