@@ -97,3 +97,20 @@ fn definitions_have_the_configured_calls() {
     let ran = project.run(&["definitions"]).succeeded();
     assert!(ran.stdout.contains("by_id") && ran.stdout.contains("flat_map"));
 }
+
+#[test]
+fn the_manual_has_every_command_and_option() {
+    let (project, manual) = (Project::new(), include_str!("../../docs/cli.md"));
+    let mut pending = vec![String::new()];
+    while let Some(command) = pending.pop() {
+        assert!(manual.contains(&format!("`weft{command}")), "docs/cli.md lacks `weft{command}`");
+        let help = project.run(&Vec::from_iter(command.split_whitespace().chain(["-h"]))).succeeded().stdout;
+        let options = help.lines().filter(|line| line.trim_start().starts_with('-'));
+        for option in options.filter_map(|line| line.split(' ').find(|word| word.starts_with("--"))) {
+            assert!(["--help", "--version"].contains(&option) || manual.contains(option), "docs/cli.md lacks {option}");
+        }
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names = listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        pending.extend(names.map(|name| format!("{command} {name}")));
+    }
+}
