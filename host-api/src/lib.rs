@@ -11,6 +11,7 @@ pub mod scope;
 pub mod script;
 pub mod service;
 pub mod testing;
+pub mod text;
 pub mod trace;
 pub mod value;
 

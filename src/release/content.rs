@@ -60,9 +60,9 @@ pub fn check_app_name(app: &str) -> Result<(), String> {
     Err(format!("`{}` cannot name an app: {reason}", app.escape_debug()))
 }
 
-/// The text without a byte order mark and with plain line ends, so that neither makes a new release.
+/// So that a byte order mark or other line ends make no new release.
 pub fn clean(text: &str) -> Arc<str> {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into()
+    weft_host_api::text::clean(text).into()
 }
 
 pub fn decode(file: &str, bytes: &[u8]) -> Result<Arc<str>, Diagnostic> {

@@ -32,7 +32,12 @@ pub(super) struct Gzip {
 impl Gzip {
     /// Sets the headers, and compresses a small body at once. Any other needs the result.
     pub fn negotiate(asked: &HeaderMap, response: &mut Response<Body>) -> Option<Box<Self>> {
-        if response.body().as_full().is_some_and(|full| full.len() < SMALLEST) || !may_compress(response) {
+        if response.body().as_full().is_some_and(|full| full.len() < SMALLEST) {
+            return None;
+        }
+        // `Vary` is for caches, so most answers to a client that did not ask need nothing.
+        let is_kept = || response.headers().get(header::CACHE_CONTROL).is_none_or(|control| control != "no-store");
+        if !(asked.contains_key(header::ACCEPT_ENCODING) || is_kept()) || !may_compress(response) {
             return None;
         }
         let headers = response.headers_mut();

@@ -38,6 +38,17 @@ fn check_prints_every_problem_with_its_place() {
 }
 
 #[test]
+fn line_ends_change_nothing_and_invisible_spaces_are_named() {
+    for end in ["\r\n", "\r"] {
+        let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', end));
+        let project = Project::new().config(&saved("# Ours\n[apps.t]\nvars.c = 1\n"));
+        project.script("t.rhai", &saved("// Ours\nfn GET(req) { `a\nb${vars::c}` }\n"));
+        assert_eq!(project.run(&["run", "/t"]).succeeded().stdout, r#""a\nb1""#);
+    }
+    Project::new().config("[limits]\ncpu =\u{a0}'1s'").run(&["check"]).failed_with(&["weft.toml:2", "U+00A0"]);
+}
+
+#[test]
 fn a_helper_may_be_named_like_a_method() {
     Project::new().script("t.rhai", "fn post(id) { id }\nfn GET(req) { post(1) }").run(&["check"]).succeeded();
 }

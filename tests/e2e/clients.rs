@@ -64,7 +64,7 @@ fn answers_are_compressed_for_clients_that_ask() {
     assert_eq!(asking("/t/3").text(), "[0,1,2]");
     for path in ["/t/500", "/t/40000"] {
         let (plain, packed, mut inflated) = (host.get(path), asking(path), Vec::new());
-        assert_eq!((plain.header("content-encoding"), plain.header("vary")), ("", "accept-encoding"));
+        assert_eq!((plain.header("content-encoding"), packed.header("vary")), ("", "accept-encoding"));
         GzDecoder::new(&packed.body[..]).read_to_end(&mut inflated).unwrap();
         assert!(inflated == plain.body && packed.body.len() < plain.body.len() * 2 / 3);
     }

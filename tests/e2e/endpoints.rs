@@ -46,6 +46,9 @@ fn a_body_is_read_by_its_content_type() {
         sent("application/json", &("[".repeat(129) + "]".repeat(129).as_str())).expect(400).json()["kind"],
         "bad_request"
     );
+    for (body, cause) in [("[1,\n]", "no comma after"), ("// a\n1", "no comments"), ("[-Infinity]", "no NaN")] {
+        assert!(sent("application/json", body).expect(400).text().contains(cause));
+    }
     host.request("PUT", "/t").json("{").send().expect(400);
     host.request("PUT", "/t").json("{}").header("content-encoding", "gzip").send().expect(415);
     let image = host.request("PUT", "/t").header("content-type", "image/png").body(*b"\x89PNG\xff").send();

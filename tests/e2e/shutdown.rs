@@ -2,6 +2,10 @@
 
 use std::{io::Write, net::TcpStream};
 
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty};
+use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+
 use crate::{
     clients::{send_raw, until_closed},
     endpoints::{calling, serve_each},
@@ -28,6 +32,24 @@ fn requests_are_answered_streams_ended_and_detached_work_finished() {
     assert!([slow, half_sent].map(until_closed).iter().all(|answer| answer.starts_with("HTTP/1.1 200")));
     assert_eq!(host.wait(), 0);
     assert!(backend.paths().contains(&"/third".into()));
+    assert!(!host.log().contains("--grace"));
+}
+
+#[tokio::test]
+async fn http2_requests_are_answered_too() {
+    let backend = Backend::start(|_| Answer::json(1).after_ms(500));
+    let host = serve_each(&calling(&backend, ""), &[("slow", "api::get(1)")]);
+    let client = Client::builder(TokioExecutor::new()).http2_only(true).build_http::<Empty<Bytes>>();
+    let terminate = async {
+        while backend.calls().is_empty() {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+        host.signal("TERM");
+    };
+    let (response, ()) = tokio::join!(client.get(format!("{}/t/slow", host.url).parse().unwrap()), terminate);
+    assert_eq!(response.unwrap().collect().await.unwrap().to_bytes(), "1");
+    // The client keeps its connection, and no longer even answers on it.
+    assert_eq!(host.wait(), 0);
     assert!(!host.log().contains("--grace"));
 }
 

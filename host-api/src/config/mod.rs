@@ -91,7 +91,7 @@ impl Config {
         text: &str,
         previous: Option<&Config>,
     ) -> (Self, Vec<Diagnostic>) {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = crate::text::clean(text);
         let mut reader = Reader::new(surroundings, path, &text);
         let mut config = Self::default();
         if let Some(root) = reader.parse() {

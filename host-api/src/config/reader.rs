@@ -119,7 +119,13 @@ impl<'a> Reader<'a> {
         if let Some(error) = errors.iter().min_by_key(|error| error.span().map(|span| span.start)) {
             let span = error.span().unwrap_or(0..0);
             self.hide_values_of_line(span.start);
-            self.report(span, error.message());
+            // Pasted from a web page, these look just like spaces.
+            let line = self.text[self.text[..span.start].rfind('\n').map_or(0, |end| end + 1)..].lines().next();
+            let odd =
+                line.and_then(|line| line.chars().find(|c| (c.is_whitespace() && !c.is_ascii()) || *c == '\u{200b}'));
+            let help =
+                odd.map(|odd| format!("this line has the invisible U+{:04X}; use a plain space", u32::from(odd)));
+            self.report(span, Problem::from(error.message()).help(help));
             return None;
         }
         self.hide_secrets(&tree, false);

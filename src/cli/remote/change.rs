@@ -44,6 +44,7 @@ pub struct Rollback {
     #[command(flatten)]
     change: AppChange,
     /// The release to go to, or the start of its name
+    #[arg(help_heading = None::<&str>)]
     release: Option<String>,
 }
 

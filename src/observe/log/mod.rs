@@ -13,6 +13,7 @@ use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
 
 #[derive(clap::Args, Clone)]
 #[group(id = "logging")]
+#[command(next_help_heading = "Logging")]
 pub struct Options {
     /// The least level to log, for all or by target, as in `warn,script=info`
     #[arg(long, env = "WEFT_LOG", value_name = "FILTER", default_value = "info", value_parser = filter)]

@@ -23,7 +23,7 @@ pub struct Source {
 impl Source {
     pub fn new(path: &str, text: &str) -> Self {
         // A multi-line string must not depend on the editor that saved it.
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = crate::text::clean(text);
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Self { path: path.into(), text, line_starts }
     }

@@ -84,7 +84,16 @@ impl std::error::Error for JsonError {}
 
 #[cold]
 fn fail<T>(problem: &'static str, text: &[u8], offset: usize) -> Result<T, JsonError> {
-    Err(JsonError { problem: if offset < text.len() { problem } else { "it ends too soon" }, offset })
+    let (before, rest) = text.split_at(offset.min(text.len()));
+    let problem = match rest {
+        [] => "it ends too soon",
+        _ if !problem.starts_with("expected") => problem,
+        [b'/', b'/' | b'*', ..] => "JSON has no comments",
+        [b'}' | b']', ..] if before.trim_ascii_end().ends_with(b",") => "JSON allows no comma after the last item",
+        _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => "JSON has no NaN or Infinity",
+        _ => problem,
+    };
+    Err(JsonError { problem, offset })
 }
 
 #[derive(Default)]
