@@ -13,6 +13,7 @@ mod manual;
 mod observe;
 mod samples;
 mod script_tests;
+mod services;
 mod shedding;
 mod shutdown;
 mod streams;
