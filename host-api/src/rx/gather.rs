@@ -14,13 +14,13 @@ use crate::{
 };
 
 impl Subscription {
-    /// Adds each item to `state`, and at completion emits what `finish` makes of it, if anything.
+    /// Adds each item to `state`, and at completion emits what `finish` makes of it.
     #[inline]
-    pub(super) fn fold<S: 'static>(
+    fn fold<S: 'static>(
         mut self,
         state: S,
         mut add: impl FnMut(&mut S, Value) -> Result<()> + 'static,
-        finish: impl Fn(S) -> Option<Value> + 'static,
+        finish: impl Fn(S) -> Result<Value> + 'static,
     ) -> Self {
         let mut state = Some(state);
         Self::from_poll(move |cx| {
@@ -29,7 +29,7 @@ impl Subscription {
             {
                 add(so_far, item)?;
             }
-            Poll::Ready(state.take().and_then(&finish).map(Ok))
+            Poll::Ready(state.take().map(&finish))
         })
     }
 }
@@ -45,7 +45,7 @@ impl Observable {
             items.push(item);
             Ok(())
         };
-        self.lift(move |source| source.fold(Vec::new(), add, |items| Some(items.into())))
+        self.lift(move |source| source.fold(Vec::new(), add, |items| Ok(items.into())))
     }
 
     pub fn to_map(self, key: Func, value: Option<Func>) -> Self {
@@ -64,7 +64,7 @@ impl Observable {
                 entries.insert(text.into(), value.as_ref().map_or(Ok(item.clone()), |value| value.call_one(&item))?);
                 Ok(())
             };
-            source.fold(BTreeMap::new(), add, |entries| Some(Value::map(entries)))
+            source.fold(BTreeMap::new(), add, |entries| Ok(Value::map(entries)))
         })
     }
 
@@ -73,17 +73,17 @@ impl Observable {
             *count += 1;
             Ok(())
         };
-        self.lift(move |source| source.fold(0, add, |count| Some(count.into())))
+        self.lift(move |source| source.fold(0, add, |count| Ok(count.into())))
     }
 
     pub fn reduce(self, seed: Value, step: Func) -> Self {
         self.lift(move |source| {
-            let step = step.clone();
+            let (step, last_step) = (step.clone(), step.clone());
             let add = move |total: &mut Value, item| {
-                *total = step.call(&[std::mem::take(total), item])?;
+                *total = step.fold(&[std::mem::take(total), item])?;
                 Ok(())
             };
-            source.fold(seed.clone(), add, Some)
+            source.fold(seed.clone(), add, move |total| last_step.end_fold(total))
         })
     }
 }

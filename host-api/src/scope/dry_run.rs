@@ -11,3 +11,7 @@ thread_local! {
 pub fn set(is_dry: bool) -> bool {
     IS_DRY.replace(is_dry)
 }
+
+pub fn is_on() -> bool {
+    IS_DRY.get()
+}

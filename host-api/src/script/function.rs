@@ -47,6 +47,21 @@ impl Callable for Closure {
         call(&self.unit, self.id, captures, &[curried, args].concat())
     }
 
+    fn fold(&self, args: &[Value]) -> Result<Value> {
+        let function = self.function();
+        let fits = self.bound.len() == function.captures.len() && args.len() == function.params.len();
+        match args {
+            [total, rest @ ..] if fits && interpreter::kept::is_step(function) && !dry_run::is_on() => {
+                interpreter::kept::step(&self.unit, self.id, &self.bound, total, rest)
+            }
+            _ => self.call(args),
+        }
+    }
+
+    fn end_fold(&self, total: Value) -> Result<Value> {
+        interpreter::kept::settle(&self.unit, total)
+    }
+
     #[inline]
     fn arity(&self) -> Option<usize> {
         let function = self.function();

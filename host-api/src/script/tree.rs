@@ -72,6 +72,18 @@ pub struct Expr {
     pub at: Position,
 }
 
+impl Expr {
+    /// Whether one of the expressions that it ends in, and takes its value from, is such a one.
+    pub fn may_end_in(&self, is_such: &impl Fn(&Expr) -> bool) -> bool {
+        match &self.kind {
+            Kind::Block(statements) => statements.last().is_some_and(|last| last.may_end_in(is_such)),
+            Kind::If(parts) => parts[1..].iter().any(|branch| branch.may_end_in(is_such)),
+            Kind::Leave(Leave::Return, Some(value)) => value.may_end_in(is_such),
+            _ => is_such(self),
+        }
+    }
+}
+
 pub enum Kind {
     Literal(Constant),
     /// A top-level constant, or an entry of `vars` or `secrets`.

@@ -8,6 +8,16 @@ use crate::{Error, Result, Site};
 pub trait Callable: Any {
     fn call(&self, args: &[Value]) -> Result<Value>;
 
+    /// One step of a fold: as `call`, with the total first. What it gives may be in a form of its
+    /// own, which is good only as the next step's total and for [`end_fold`](Self::end_fold).
+    fn fold(&self, args: &[Value]) -> Result<Value> {
+        self.call(args)
+    }
+
+    fn end_fold(&self, total: Value) -> Result<Value> {
+        Ok(total)
+    }
+
     /// How many arguments it takes, if that is fixed.
     fn arity(&self) -> Option<usize> {
         None

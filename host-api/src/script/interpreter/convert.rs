@@ -18,7 +18,7 @@ use crate::{
 pub struct Edge {
     unit: RefCell<Option<Rc<Unit>>>,
     /// Numbers whose digits an `f64` would lose. A float's tag is its place here, counted from 1.
-    exact_floats: RefCell<Vec<Json>>,
+    pub(super) exact_floats: RefCell<Vec<Json>>,
 }
 
 /// One of Rhai's values that we have no form for, such as what `chars()` gives.

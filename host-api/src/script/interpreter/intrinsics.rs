@@ -49,6 +49,10 @@ pub const TEXT: &str = "$text";
 pub const ASSIGNED: &str = "$assigned";
 /// `((), value)`: the value of a local `const`, as a handle, since Rhai copies constants at each use.
 pub const FREEZE: &str = "$freeze";
+/// Takes a parameter that the function ends with, which Rhai would copy.
+pub const MOVE: &str = "$move";
+/// Opens, in place, the total that a step of `reduce` was given.
+pub const UNSEAL: &str = "$unseal";
 
 #[derive(Clone)]
 pub enum Target {
@@ -63,6 +67,11 @@ pub enum Target {
 
 pub fn register(natives: &mut Natives) {
     natives.add(INVOKE, &[ANY, ANY], invoke);
+    natives.add(UNSEAL, &[ANY], |_, args| {
+        super::kept::unseal(args[0]);
+        Ok(Dynamic::UNIT)
+    });
+    natives.add(MOVE, &[ANY], |_, args| Ok(args[0].take()));
     natives.add(CAPTURE, &[ANY], |context, args| {
         if args[0].is_array() || args[0].is_map() {
             *args[0] = freeze(context, args[0])?;

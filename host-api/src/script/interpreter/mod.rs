@@ -11,6 +11,7 @@ mod errors;
 mod guards;
 mod handle;
 mod intrinsics;
+pub mod kept;
 mod text;
 
 use std::{cell::RefCell, rc::Rc};
@@ -66,6 +67,18 @@ impl File {
         args: impl Iterator<Item = &'a Value>,
         site: Option<&Site>,
     ) -> Result<Value> {
+        let args = |edge: &Edge| args.map(|arg| edge.to_dynamic(arg)).collect();
+        self.call_with(unit, name, args, |edge, result| edge.to_value(&result), site)
+    }
+
+    fn call_with(
+        &self,
+        unit: &Rc<Unit>,
+        name: &str,
+        args: impl FnOnce(&Edge) -> SmallVec<[Dynamic; 4]>,
+        convert_result: impl FnOnce(&Edge, Dynamic) -> Result<Value>,
+        site: Option<&Site>,
+    ) -> Result<Value> {
         let engine = engine::get();
         let idle = self.idle.borrow_mut().pop();
         let mut session = idle.unwrap_or_else(|| {
@@ -76,12 +89,12 @@ impl File {
         });
         let Session { global, caches, edge } = &mut *session;
         edge.begin(unit);
-        let mut args: SmallVec<[Dynamic; 4]> = args.map(|arg| edge.to_dynamic(arg)).collect();
+        let mut args = args(edge);
         let mut args: SmallVec<[&mut Dynamic; 4]> = args.iter_mut().collect();
         let result = EvalContext::new(&engine, global, caches, &mut rhai::Scope::new(), None)
             .call_fn_raw(name, false, false, &mut args);
         let result = match result {
-            Ok(value) => edge.to_value(&value),
+            Ok(value) => convert_result(edge, value),
             Err(error) => Err(errors::to_error(*error, edge, site)),
         };
         edge.end();

@@ -72,7 +72,8 @@ fn define_like_rhai(library: &mut Library) {
     library.pure("reduce(this: array, f: Fn, seed?: ?) -> ?", "Folds the elements with `|total, element|`.", |args| {
         let (f, arity) = indexed_func(args, 2)?;
         let mut items = args.array(0)?.iter().enumerate();
-        items.try_fold(args.value(2).clone(), |total, (index, item)| f.call(&[total, item, count(index)][..arity]))
+        let step = |total, (index, item)| f.fold(&[total, item, count(index)][..arity]);
+        f.end_fold(items.try_fold(args.value(2).clone(), step)?)
     });
 }
 

@@ -8,7 +8,11 @@ use compact_str::{CompactString, format_compact};
 use nodes::{call, definition, variable};
 use rhai::{Expr, Module, Position, Stmt};
 
-use super::{MOST_PARAMS, intrinsics::INVOKE};
+use super::{
+    MOST_PARAMS,
+    intrinsics::{INVOKE, UNSEAL},
+    kept,
+};
 use crate::script::tree::{Function, FunctionId, Tree};
 
 /// Functions go by number, so that none of them can hide one of the host's or Rhai's.
@@ -32,7 +36,12 @@ pub fn module(tree: &Tree, file: usize) -> Module {
     let mut module = Module::new();
     for &id in &tree.files[file] {
         let function = &tree.functions[id];
-        let body = Emitter { tree, function, locals: 0 }.block(&function.body);
+        let mut body = Emitter { tree, function, locals: 0 }.block(&function.body);
+        if kept::is_step(function) {
+            let total = variable(&function.params[0], function.params.len(), Position::NONE);
+            let unseal = Stmt::Expr(Box::new(call(UNSEAL, [total], Position::NONE)));
+            body = nodes::block([unseal, Stmt::Block(Box::new(body))], function.body.at);
+        }
         module.set_script_fn(definition(&function_name(id), function.captures.iter().chain(&function.params), body));
     }
     module

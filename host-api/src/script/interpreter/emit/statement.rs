@@ -9,8 +9,8 @@ use super::{
 use crate::{
     Site,
     script::{
-        interpreter::intrinsics::{ADDEND, CAUGHT, FREEZE, ITERABLE, PLAIN},
-        tree::{Expr, Kind, Leave, line_of},
+        interpreter::intrinsics::{ADDEND, CAUGHT, FREEZE, ITERABLE, MOVE, PLAIN},
+        tree::{Expr, Kind, Leave, Slot, line_of},
     },
 };
 
@@ -90,14 +90,26 @@ impl Emitter<'_> {
                 )
             }
             Kind::Leave(how, value) => {
-                let value = value.as_ref().map(|value| Box::new(self.expr(value)));
+                let emit = if *how == Leave::Return { Self::result } else { Self::expr };
+                let value = value.as_ref().map(|value| Box::new(emit(self, value)));
                 let flags = flag(ASTFlags::BREAK, matches!(how, Leave::Break | Leave::Throw));
                 match how {
                     Leave::Break | Leave::Continue => Stmt::BreakLoop(value, flags, at),
                     Leave::Return | Leave::Throw => Stmt::Return(value, flags, at),
                 }
             }
+            Kind::Variable(_) if self.function.body.may_end_in(&|last| std::ptr::eq(last, statement)) => {
+                Stmt::Expr(Box::new(self.result(statement)))
+            }
             _ => Stmt::Expr(Box::new(self.expr(statement))),
+        }
+    }
+
+    /// The value that the function returns.
+    fn result(&mut self, value: &Expr) -> Rhai {
+        match &value.kind {
+            Kind::Variable(found) if matches!(found.slot, Slot::Param(_)) => call(MOVE, [self.expr(value)], value.at),
+            _ => self.expr(value),
         }
     }
 }

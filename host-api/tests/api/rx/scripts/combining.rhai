@@ -130,3 +130,33 @@ fn test_each_subscription_runs_anew() {
     let source = from([1, 1, 2]).distinct().scan(0, |sum, x| sum + x).skip(1).enumerate();
     assert_eq(items(concat(source, source)), [[0, 3], [0, 3]]);
 }
+
+// Were each step to copy its total, this would run out of time.
+fn test_reduce_builds_large_collections() {
+    let pushed = from(0..30000).reduce([], |list, x| { list.push(x); list });
+    assert_eq(items(pushed), [numbers(30000)]);
+    let counts = numbers(30000).reduce(|seen, x| {
+        if x % 3 == 0 { return seen; }
+        let key = `k${x / 2}`;
+        seen[key] = (seen[key] ?? 0) + 1;
+        if x > 0 { seen } else { () }
+    }, #{});
+    assert_eq([counts.len(), counts.k0, counts.k2], [15000, 1, 2]);
+}
+
+fn test_reduce_keeps_digits_and_leaves_its_seed_alone() {
+    let seed = [];
+    let prices = from(0..3000).map(|x| parse_json(`{"p":${x}.10}`)).reduce(seed, |list, x| { list.push(x.p); list });
+    for found in items(concat(prices, prices)) {
+        assert_eq(to_json([found[0], found[1500], found[2999], found.len(), seed]), "[0.10,1500.10,2999.10,3000,[]]");
+    }
+}
+
+fn unchanged(list) { list }
+
+fn test_a_function_that_returns_its_parameter_leaves_the_argument_alone() {
+    let list = [1];
+    list.push(2);
+    let same = |x| { log::info("kept on Rhai"); x };
+    assert_eq([unchanged(list), same.call(list), list.map(same), list.filter(|x| x > 0), list], [[1, 2]].flat_map(|l| [l, l, l, l, l]));
+}
