@@ -12,6 +12,7 @@ mod isolation;
 mod manual;
 mod observe;
 mod samples;
+mod recipes;
 mod script_tests;
 mod services;
 mod shedding;

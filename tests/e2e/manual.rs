@@ -1,17 +1,13 @@
-//! The examples in the README and under docs/ load, and their tests pass.
-//!
-//! A `rhai` block whose first line is `// scripts/PATH` is that whole file. A page's `toml` blocks
-//! that start with `# weft.toml` make up its config. Each page is a project of its own.
+//! The examples in the README and under docs/ load, and their tests pass. Each page is a project of its own.
 
 use std::{
-    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
 
 use weft_host_api::script::library::{Class, LIBRARY};
 
-use crate::support::Project;
+use crate::support::{Project, page};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -21,28 +17,8 @@ fn pages_under(folder: &Path) -> Vec<PathBuf> {
     pages.filter(|path| path.extension().is_some_and(|ending| ending == "md")).collect()
 }
 
-/// The files that a page's examples make up, by path.
-fn examples(page: &str) -> BTreeMap<String, String> {
-    let mut files = BTreeMap::<String, String>::new();
-    let mut lines = page.lines();
-    while let Some(language) = lines.by_ref().find_map(|line| line.trim_start().strip_prefix("```")) {
-        let block: Vec<_> = lines.by_ref().take_while(|line| line.trim() != "```").collect();
-        let path = match (language, block.first().map(|line| line.split_whitespace().collect::<Vec<_>>()).as_deref()) {
-            ("rhai", Some(["//", path, ..])) if path.starts_with("scripts/") => *path,
-            ("toml", Some(["#", "weft.toml", ..])) => "weft.toml",
-            _ => continue,
-        };
-        assert!(path == "weft.toml" || !files.contains_key(path), "{path} is given twice");
-        files.entry(path.into()).or_default().push_str(&(block.join("\n") + "\n"));
-    }
-    files
-}
-
 /// How many tests passed, or what went wrong.
-fn try_out(files: &BTreeMap<String, String>) -> Result<usize, String> {
-    let project = Project::new();
-    fs::create_dir(project.path("scripts")).unwrap();
-    files.iter().for_each(|(path, text)| drop(project.write(path, text)));
+fn try_out(project: Project) -> Result<usize, String> {
     let mut passed = 0;
     for args in [&["check"][..], &["test", "--lowering", "off"], &["test"]] {
         let ran = project.run(args);
@@ -59,8 +35,7 @@ fn examples_load_and_their_tests_pass() {
     let readme = Path::new(ROOT).join("README.md");
     let (mut passed, mut failures) = (0, Vec::new());
     for page in pages_under(&Path::new(ROOT).join("docs")).into_iter().chain(readme.exists().then_some(readme)) {
-        let files = examples(&fs::read_to_string(&page).unwrap());
-        match if files.is_empty() { Ok(0) } else { try_out(&files) } {
+        match page::project(&fs::read_to_string(&page).unwrap()).map_or(Ok(0), try_out) {
             Ok(count) => passed += count,
             Err(output) => failures.push(format!("{}:\n{output}", page.display())),
         }

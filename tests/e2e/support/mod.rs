@@ -5,6 +5,7 @@ mod browser;
 mod client;
 mod host;
 mod metrics;
+pub mod page;
 mod project;
 
 use std::time::{Duration, Instant};
