@@ -19,3 +19,4 @@ mod shedding;
 mod shutdown;
 mod streams;
 mod tokens;
+mod tutorial;

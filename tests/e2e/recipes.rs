@@ -72,7 +72,8 @@ fn a_checkout_is_finished_or_undone_after_its_client_has_left() {
             _ => Answer::empty(204),
         });
         let order = r#"{"items": ["teapot"], "card": "visa", "cents": 1}"#;
-        let head = "POST /shop/checkout HTTP/1.1\r\nhost: shop\r\nidempotency-key: k1\r\ncontent-type: application/json";
+        let head =
+            "POST /shop/checkout HTTP/1.1\r\nhost: shop\r\nidempotency-key: k1\r\ncontent-type: application/json";
         let mut client = TcpStream::connect(host.address()).unwrap();
         write!(client, "{head}\r\ncontent-length: {}\r\n\r\n{order}", order.len()).unwrap();
         gate.wait();
@@ -147,7 +148,8 @@ fn one_oauth_token_serves_all_requests_and_never_leaks() {
         },
         _ => Answer::empty(401),
     });
-    let get = |id: usize| assert_eq!(host.get(&format!("/shop/products/{id}")).json(), json!({ "name": id.to_string() }));
+    let get =
+        |id: usize| assert_eq!(host.get(&format!("/shop/products/{id}")).json(), json!({ "name": id.to_string() }));
     std::thread::scope(|threads| (0..8).for_each(|id| drop(threads.spawn(move || get(id)))));
     get(8);
     let refused = host.get("/shop/products/refused").expect(502);
@@ -215,7 +217,8 @@ fn a_feed_resumes_from_the_last_event_id() {
 #[test]
 fn a_webhook_is_checked_against_the_very_bytes_that_were_sent() {
     let (host, backend) = serve("webhook", |_| Answer::json("{}"));
-    let body = "{ \"type\":\"payment.succeeded\",\r\n \"id\":\"ev_\\u0031\", \"by\":\"Zoë\", \"order\":7, \"cents\":1950 }\n";
+    let body =
+        "{ \"type\":\"payment.succeeded\",\r\n \"id\":\"ev_\\u0031\", \"by\":\"Zoë\", \"order\":7, \"cents\":1950 }\n";
     let deliver = |sent: &str, age: u64| {
         let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - age;
         let key = hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes());
