@@ -11,7 +11,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,11 +60,15 @@ class Host:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def serve(folder: Path, *options: str) -> AbstractContextManager[Host]:
+    return start([binary(), "serve", *options], folder)
+
+
 @contextmanager
-def serve(folder: Path, *options: str) -> Iterator[Host]:
-    """`weft serve` in that folder, on free ports. Its log goes to `weft.log` there."""
-    command = [binary(), "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", *options]
-    environment = os.environ | {"WEFT_ADMIN_TOKEN": TOKEN}
+def start(command: list[str], folder: Path) -> Iterator[Host]:
+    """`weft serve` or `weft demo` in that folder, on free ports. Its log goes to `weft.log` there."""
+    ports = {"WEFT_LISTEN": "127.0.0.1:0", "WEFT_ADMIN": "127.0.0.1:0"}
+    environment = os.environ | ports | {"WEFT_ADMIN_TOKEN": TOKEN, "TMPDIR": str(folder)}
     with (folder / "weft.log").open("a") as log:
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=log, text=True)
     try:
