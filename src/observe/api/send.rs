@@ -2,7 +2,7 @@
 
 use std::{rc::Rc, time::Duration};
 
-use axum::{Extension, Json, http::StatusCode};
+use axum::{Extension, Json, extract::rejection::JsonRejection, http::StatusCode};
 use bytes::Bytes;
 use http::Request;
 use http_body_util::BodyExt;
@@ -43,8 +43,9 @@ pub(super) struct Sent {
 pub(super) async fn send(
     Extension(worker): Extension<WorkerHandle>,
     caller: Caller,
-    Json(order): Json<Order>,
+    order: Result<Json<Order>, JsonRejection>,
 ) -> Result<Json<Sent>, ApiError> {
+    let Json(order) = order.map_err(|refusal| ApiError::new(refusal.status(), refusal.body_text()))?;
     let request = order.into_request().map_err(bad_request)?;
     caller.require_app(&app_name(request.uri().path()))?;
     let (report, sent) = oneshot::channel();

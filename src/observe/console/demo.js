@@ -10,13 +10,11 @@ const VISIT_EVERY_MS = 150;
 
 let isSending = true;
 let visits = 0;
-let lastShown = 0;
 let timer;
 
 export const load = () => api("demo");
 
 export function render(backends, page) {
-  lastShown = Date.now();
   timer ??= setInterval(visit, VISIT_EVERY_MS);
   const set = (name, health) => page.act(() => api(url`demo/${name}`, { health }));
   const toggle = (event) => (isSending = event.target.checked);
@@ -30,7 +28,7 @@ export function render(backends, page) {
 
 /** Only while the tiles are on show, so that it does not bury the reader's own requests. */
 function visit() {
-  if (!isSending || document.hidden || Date.now() - lastShown > 2000) return;
+  if (!isSending || document.hidden || !document.querySelector(".demo")) return;
   // The view's own refresh reports a node that has gone.
   api("send", { method: "GET", path: VISITS[visits++ % VISITS.length]() }).catch(() => {});
 }

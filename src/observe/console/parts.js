@@ -30,7 +30,8 @@ export const panel = (title, ...content) => h("section.panel", title && h("h2", 
 
 /** `columns` maps each heading to a function of a row. A heading that starts with `#` is for numbers. */
 export function table(rows, columns, rowAttributes = () => ({})) {
-  const cell = (tag, name, content) => h(name.startsWith("#") ? `${tag}.number` : tag, content);
+  const cell = (tag, name, content) =>
+    h(name.startsWith("#") ? `${tag}.number` : tag, { "data-label": name.replace("#", "") }, content);
   const entries = Object.entries(columns);
   return h("div.scroller", h("table",
     h("thead", h("tr", entries.map(([name]) => cell("th", name, name.replace("#", ""))))),

@@ -2,7 +2,7 @@
 
 import { api, url } from "./api.js";
 import { h } from "./dom.js";
-import { choice, clock, logLines, millis, nothing, panel, status, table, warnings } from "./parts.js";
+import { badge, choice, clock, logLines, millis, nothing, panel, status, table, warnings } from "./parts.js";
 import { waterfall } from "./waterfall.js";
 
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"];
@@ -43,12 +43,13 @@ export function render({ items, unreachable }, page) {
 
 function rows(traces, id) {
   const address = (trace) => url`#/requests/${trace.id}`;
+  const hasFailed = (span) => span.tone === "warn" || span.tone === "bad";
   return table(traces, {
     Status: (trace) => status(trace.status),
     Request: (trace) => h("a.mono", { href: address(trace) }, `${trace.method} ${trace.path}`),
     "#Took": (trace) => millis(trace.duration_ms),
     "#Calls": (trace) => trace.spans.reduce((sum, span) => sum + span.times, trace.omitted),
-    Problem: (trace) => trace.error_kind ?? (trace.spans.some((span) => span.tone === "warn" || span.tone === "bad") && "degraded"),
+    Problem: (trace) => trace.error_kind ? badge(trace.error_kind, "bad") : trace.spans.some(hasFailed) && badge("a call failed", "warn"),
     Node: (trace) => trace.node,
     "#At": (trace) => clock(trace.time),
   }, (trace) => ({ "aria-current": trace.id === id && "true", onclick: () => (location.hash = address(trace)) }));

@@ -31,7 +31,7 @@ export async function load(page) {
 export function render({ calls, backends }, page) {
   if (!calls.length) return nothing("No service calls yet. Name some in ", h("code", "weft.toml"), ".");
   const found = calls.filter((call) => call.name.includes(filter))
-    .sort((a, b) => sickness(b) - sickness(a) || a.name.localeCompare(b.name, "en", { numeric: true }));
+    .sort((a, b) => sickness(b) - sickness(a) || isIdle(a) - isIdle(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
   const isFull = (call) => found.length <= MOST_TILES || sickness(call) > 0;
   const sick = calls.filter(sickness).length;
   const oninput = (event) => {
@@ -48,6 +48,8 @@ export function render({ calls, backends }, page) {
     h("div.tiles.small", found.filter((call) => !isFull(call)).map(smallTile)),
   ];
 }
+
+const isIdle = (call) => !call.in_flight && !Object.values(call.counts).some(Boolean);
 
 /** 2 is cut off or mostly failing, 1 is ailing, and 0 is fine. */
 function sickness(call) {
@@ -68,13 +70,13 @@ function tile(call) {
     h("div.bulkhead", "bulkhead",
       h("span.meter", h("span", { style: { width: `${(100 * call.in_flight) / call.max_concurrent}%` } })),
       `${call.in_flight} / ${call.max_concurrent}`),
-    h("p.remarks", remarks.map(([name, tone]) => h(`span.${tone}`, `${count(call.counts[name])} ${name.replace("_", " ")}`))));
+    h("p.remarks", remarks.map(([name, tone]) => h(`span.${tone}`, `${name.replace("_", " ")} ${count(call.counts[name])}`))));
 }
 
 function smallTile(call) {
   const figures = `${count(call.rate)}/s · p99 ${millis(call.p99_ms)}`;
-  return h(call.rate ? "article.tile" : "article.tile.idle", { "data-call": call.name },
-    h("h3", { title: call.name }, call.name), h("span.muted", call.rate ? figures : "idle"));
+  return h(isIdle(call) ? "article.tile.idle" : "article.tile", { "data-call": call.name },
+    h("h3", { title: call.name }, call.name), h("span.muted", isIdle(call) ? "idle" : figures));
 }
 
 /** The rate since this page was opened, with the share that failed in red. */
