@@ -61,13 +61,13 @@ pub(super) fn start(site: &Rc<CallSite>, args: &[Value], scope: &Rc<Scope>) -> R
         let request = Outgoing::new(&site.call.settings, site.arguments(args), scope)?;
         scope.count_call()?;
         let flight = Flight::new(request.weight());
-        let (task_flight, site, scope) = (flight.clone(), site.clone(), scope.clone());
+        let (task_flight, site) = (flight.clone(), site.clone());
         let errand = (!site.call.settings.is_read).then(Errand::begin);
         tokio::task::spawn_local(async move {
             let flight = &task_flight;
             flight.is_unstoppable.set(errand.is_some() && flight.is_joinable());
             if let Some(report) = flight.while_wanted(pin!(guard::run(&site, &request, Ok))).await {
-                flight.land(&scope, report);
+                flight.land(&request.scope, report);
             }
             drop(errand);
         });

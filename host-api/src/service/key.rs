@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use http::HeaderMap;
 use ring::digest;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{
     Call,
@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{Result, Value, scope::budget};
 
-/// A longer key is replaced by its SHA-256.
-const LONGEST: usize = 512;
+/// A key of more words is replaced by its SHA-256.
+const LONGEST: usize = 64;
 
-/// Every part has a tag and a known length, so that no two calls run together into the same bytes.
+/// Every part has a tag and a known length, so that no two calls run together into the same words.
 #[derive(Clone)]
-pub(crate) struct Key(SmallVec<[u8; 40]>);
+pub(crate) struct Key(SmallVec<[u64; 6]>);
 
 enum Tag {
     Absent,
@@ -44,13 +44,13 @@ impl Key {
         key.add_arguments(call, args)?;
         for name in &call.settings.forward_headers {
             headers.get_all(name).iter().try_for_each(|value| key.add_text(value.as_bytes()))?;
-            key.0.push(Tag::Absent as u8);
+            key.0.push(Tag::Absent as u64);
         }
         Ok(key.shortened())
     }
 
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.0.len()
+        size_of::<Self>() + size_of_val(&*self.0)
     }
 
     #[inline]
@@ -59,6 +59,7 @@ impl Key {
             match value {
                 _ if args.open == Some(index) => {}
                 Value::Int(int) if call.settings.body != Some(index) => self.add_number(Tag::Int, *int as u64),
+                Value::Str(text) if call.settings.body != Some(index) => self.add_spelt(text)?,
                 _ => self.add_other(call, args, index)?,
             }
         }
@@ -81,12 +82,16 @@ impl Key {
     #[inline]
     fn add_scalar(&mut self, args: Arguments<'_>, index: usize, value: &Value) -> Result<()> {
         if value.is_unit() {
-            self.0.push(Tag::Absent as u8);
+            self.0.push(Tag::Absent as u64);
             return Ok(());
         }
-        let text = args.text(index, value)?;
-        // 7 and "7" make the same request.
-        match spelt_int(&text) {
+        self.add_spelt(&args.text(index, value)?)
+    }
+
+    /// 7 and "7" make the same request.
+    #[inline]
+    fn add_spelt(&mut self, text: &str) -> Result<()> {
+        match spelt_int(text) {
             Some(int) => self.add_number(Tag::Int, int as u64),
             None => self.add_text(text.as_bytes())?,
         }
@@ -96,31 +101,40 @@ impl Key {
     fn add_text(&mut self, text: &[u8]) -> Result<()> {
         budget::reserve(text.len())?;
         self.add_number(Tag::Text, text.len() as u64);
-        self.0.extend_from_slice(text);
+        self.add_bytes(text);
         Ok(())
+    }
+
+    fn add_bytes(&mut self, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks();
+        self.0.extend(words.iter().copied().map(u64::from_le_bytes));
+        self.0.push(rest.iter().fold(0, |word, byte| word << 8 | u64::from(*byte)));
     }
 
     #[inline]
     fn add_number(&mut self, tag: Tag, number: u64) {
-        let mut bytes = [tag as u8; 9];
-        bytes[1..].copy_from_slice(&number.to_le_bytes());
-        self.0.extend(bytes);
+        self.0.push(tag as u64);
+        self.0.push(number);
     }
 
     #[inline]
     fn shortened(self) -> Self {
-        if self.0.len() <= LONGEST {
-            return self;
-        }
-        let digest = digest::digest(&digest::SHA256, &self.0);
-        Self([Tag::Digest as u8].iter().chain(digest.as_ref()).copied().collect())
+        if self.0.len() <= LONGEST { self } else { self.digest() }
+    }
+
+    #[cold]
+    fn digest(&self) -> Self {
+        let bytes: Vec<u8> = self.0.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let mut key = Self(smallvec![Tag::Digest as u64]);
+        key.add_bytes(digest::digest(&digest::SHA256, &bytes).as_ref());
+        key
     }
 }
 
 impl PartialEq for Key {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        *self.0 == *other.0
+        self.0.iter().eq(&other.0)
     }
 }
 
@@ -129,7 +143,7 @@ impl Eq for Key {}
 impl Hash for Key {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write(&self.0);
+        self.0.iter().for_each(|word| hasher.write_u64(*word));
     }
 }
 

@@ -24,7 +24,12 @@ pub trait Mocks {
     fn answer(&self, call: &Call, args: &[Value]) -> Observable;
 }
 
-pub(super) fn subscribe(site: &Rc<CallSite>, args: &[Value], scope: &Scope, mocks: &dyn Mocks) -> Result<Subscription> {
+pub(super) fn subscribe(
+    site: &Rc<CallSite>,
+    args: &[Value],
+    scope: &Rc<Scope>,
+    mocks: &dyn Mocks,
+) -> Result<Subscription> {
     let settings = &site.call.settings;
     // Arguments that a real call would refuse are refused here too.
     budget::apart(|| Outgoing::new(settings, site.arguments(args), scope).map(drop))?;

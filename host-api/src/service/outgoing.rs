@@ -1,6 +1,6 @@
 //! A call's request, filled in from its arguments and ready for any number of attempts.
 
-use std::cell::Cell;
+use std::{cell::Cell, rc::Rc};
 
 use bytes::{Bytes, BytesMut};
 use http::{
@@ -28,6 +28,7 @@ pub(crate) struct Outgoing {
     pub target: Bytes,
     pub body: Bytes,
     pub span_id: u64,
+    pub scope: Rc<Scope>,
     /// The `traceparent`, and then the request id.
     ids: Bytes,
     /// A later one replaces an earlier one of its name.
@@ -42,7 +43,7 @@ pub(crate) struct Draft {
 }
 
 impl Outgoing {
-    pub fn new(settings: &Settings, args: Arguments<'_>, scope: &Scope) -> Result<Self> {
+    pub fn new(settings: &Settings, args: Arguments<'_>, scope: &Rc<Scope>) -> Result<Self> {
         let (target, _) = cut(|out| settings.path.expand(args, out))?;
         let body = settings.body.map(|index| encode_body(&args.values[index], settings.encoding)).transpose()?;
         Self::assemble(settings, &settings.method, target, body.flatten(), args, scope)
@@ -54,7 +55,7 @@ impl Outgoing {
         target: Bytes,
         body: Option<(Bytes, HeaderValue)>,
         args: Arguments<'_>,
-        scope: &Scope,
+        scope: &Rc<Scope>,
     ) -> Result<Self> {
         let (body, content_type) = body.unzip();
         let body: Bytes = body.unwrap_or_default();
@@ -74,7 +75,7 @@ impl Outgoing {
             out.extend_from_slice(scope.origin.id.as_bytes());
             Ok(())
         })?;
-        Ok(Self { method: method.clone(), target, body, span_id, ids, headers })
+        Ok(Self { method: method.clone(), target, body, span_id, scope: scope.clone(), ids, headers })
     }
 
     pub fn weight(&self) -> usize {
@@ -96,7 +97,7 @@ impl Outgoing {
 }
 
 impl Draft {
-    pub fn new(settings: &Settings, batch: &BatchSettings, args: Arguments<'_>, scope: &Scope) -> Result<Self> {
+    pub fn new(settings: &Settings, batch: &BatchSettings, args: Arguments<'_>, scope: &Rc<Scope>) -> Result<Self> {
         // What could not be sent alone is not sent in a batch either.
         cut(|out| settings.path.expand(args, out))?;
         let (target, path_gap) = cut(|out| batch.path.expand(args, out))?;

@@ -8,7 +8,10 @@ use std::{
 };
 
 use foldhash::HashMap;
-use tokio::time::Instant;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::Instant,
+};
 
 use super::{Mocks, flight::Flight, key::Key, policy::batch::Group};
 use crate::{
@@ -21,6 +24,8 @@ pub struct RequestCalls {
     pub(super) mocks: OnceCell<Rc<dyn Mocks>>,
     pub(super) reads: RefCell<Ongoing<Key, Rc<Flight>>>,
     pub(super) batches: RefCell<Ongoing<Key, Group>>,
+    /// Counts KiB; see [`Scope::room_to_receive`].
+    intake: OnceCell<Semaphore>,
     trace: Trace,
     context: OnceCell<TraceContext>,
     /// The time, and the poll in which it was read.
@@ -43,6 +48,14 @@ impl Scope {
 
     pub fn trace_context(&self) -> &TraceContext {
         self.calls.context.get_or_init(|| TraceContext::of(&self.origin.headers))
+    }
+
+    /// A reply is on the request's account only once it is whole. So that hundreds of large ones
+    /// cannot pile up before then, those being read at one time must fit in its memory limit.
+    pub(super) async fn room_to_receive(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        let all = u32::try_from(self.origin.limits.memory >> 10).unwrap_or(u32::MAX);
+        let intake = self.calls.intake.get_or_init(|| Semaphore::new(all as usize));
+        intake.acquire_many((bytes >> 10).min(all as usize) as u32).await.ok()
     }
 
     /// Reads the clock once for all the calls of a poll, which is one time slice at most.

@@ -67,9 +67,7 @@ impl CallSite {
             [one, two] => SmallVec::from_buf([one.clone(), two.clone()]),
             _ => args.into(),
         };
-        let observable = Observable::new(Invocation { site: self.clone(), args: own });
-        observable.holds(args);
-        Ok(observable)
+        Ok(Observable::new(Invocation { site: self.clone(), args: own }))
     }
 
     #[inline]

@@ -28,17 +28,27 @@ impl TraceContext {
     /// The header for a call with this span id.
     pub fn traceparent(&self, span_id: u64) -> [u8; 55] {
         let mut header = *b"00-00000000000000000000000000000000-0000000000000000-00";
-        write_hex(&self.trace_id.to_be_bytes(), &mut header[3..35]);
-        write_hex(&span_id.to_be_bytes(), &mut header[36..52]);
+        let (trace, span) = (self.trace_id, u128::from(span_id));
+        for (at, part) in
+            [(3, trace >> 96), (11, trace >> 64), (19, trace >> 32), (27, trace), (36, span >> 32), (44, span)]
+        {
+            header[at..at + 8].copy_from_slice(&hex(part as u32));
+        }
         header[54] += u8::from(self.is_sampled);
         header
     }
 }
 
-fn write_hex(bytes: &[u8], out: &mut [u8]) {
-    for (byte, pair) in bytes.iter().zip(out.chunks_exact_mut(2)) {
-        pair.copy_from_slice(&[byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)]));
-    }
+/// Eight digits at once, since every backend call needs a header.
+#[inline]
+fn hex(number: u32) -> [u8; 8] {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let mut nibbles = u64::from(number);
+    nibbles = (nibbles | nibbles << 16) & 0x0000_ffff_0000_ffff;
+    nibbles = (nibbles | nibbles << 8) & 0x00ff_00ff_00ff_00ff;
+    nibbles = (nibbles | nibbles << 4) & (0x0f * EACH);
+    let letters = (nibbles + 6 * EACH) >> 4 & EACH;
+    (nibbles + u64::from(b'0') * EACH + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
 }
 
 fn parse(header: &str) -> Option<(u128, u64, u8)> {

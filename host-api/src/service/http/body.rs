@@ -17,7 +17,10 @@ use super::{
     link::{self, Link},
     pool::Pool,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, scope::Scope};
+
+/// A body beyond this size waits for room in its request.
+const LARGE: usize = 256 << 10;
 
 pub struct Body {
     incoming: Incoming,
@@ -52,17 +55,22 @@ impl Body {
     }
 
     /// All of it, copied out of the connection's buffer, which can then be used again.
-    pub async fn collect(&mut self, limit: usize) -> Result<Bytes> {
-        let announced = usize::try_from(self.incoming.size_hint().lower()).unwrap_or(usize::MAX);
-        if announced > limit && self.inflater.is_none() {
-            return Err(too_large("the reply", limit));
-        }
-        let mut all = Vec::with_capacity(announced.min(limit));
-        while let Some(chunk) = poll_fn(|cx| self.poll_chunk(cx)).await? {
-            if all.len() + chunk.len() > limit {
+    pub async fn collect(&mut self, limit: usize, scope: &Scope) -> Result<Bytes> {
+        let length = self.incoming.size_hint().exact().filter(|_| self.inflater.is_none());
+        let length = length.map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let (mut all, mut chunk, mut room) = (Vec::new(), Bytes::new(), None);
+        loop {
+            let needed = length.unwrap_or(all.len() + chunk.len());
+            if needed > limit {
                 return Err(too_large("the reply", limit));
             }
-            all.extend_from_slice(&chunk);
+            if needed > LARGE && room.is_none() {
+                room = Box::pin(scope.room_to_receive(length.unwrap_or(limit))).await;
+            }
+            all.reserve(needed - all.len());
+            all.extend_from_slice(&std::mem::take(&mut chunk));
+            let Some(next) = poll_fn(|cx| self.poll_chunk(cx)).await? else { break };
+            chunk = next;
         }
         Ok(all.into_boxed_slice().into())
     }

@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     Result,
+    scope::Scope,
     service::{
         Settings,
         policy::bulkhead::Permit,
@@ -33,7 +34,7 @@ enum Media {
     Unstated,
 }
 
-pub async fn answer(settings: &Settings, head: Parts, mut body: Body, permit: Permit) -> Result<Answer> {
+pub async fn answer(settings: &Settings, scope: &Scope, head: Parts, mut body: Body, permit: Permit) -> Result<Answer> {
     let (status, headers) = (head.status, head.headers);
     let media = headers.get(CONTENT_TYPE).map_or(Media::Unstated, media_of);
     let decodable = headers.get(CONTENT_ENCODING).map_or(Ok(()), |encoding| body.decode_as(encoding));
@@ -54,12 +55,12 @@ pub async fn answer(settings: &Settings, head: Parts, mut body: Body, permit: Pe
     // They hold on to the connection's buffer.
     drop(headers);
     let bytes = match decodable {
-        Ok(()) => body.collect(settings.max_response).await,
+        Ok(()) => body.collect(settings.max_response, scope).await,
         Err(error) => Err(error),
     };
     match bytes.and_then(|bytes| payload(bytes, media, content_type)) {
         Ok(payload) => reply.body = payload,
-        Err(error) if status.is_success() => return Err(error),
+        Err(error) if status.is_success() || settings.is_full && !status.is_server_error() => return Err(error),
         // The status says what matters.
         Err(_) => {}
     }

@@ -67,7 +67,7 @@ pub(super) async fn send(
         // An address that swallows packets must leave time for another.
         let patience = has_others.then(|| call.settings.timeout / 3);
         let answer = match exchange(call, address, request, patience).await {
-            Ok((head, body)) => decode::answer(&call.settings, head, body, permit).await,
+            Ok((head, body)) => decode::answer(&call.settings, &request.scope, head, body, permit).await,
             Err(Failure::Other(error)) => Err(error),
             Err(Failure::Unreachable(error)) => {
                 address.health.eject();

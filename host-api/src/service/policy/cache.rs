@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use quick_cache::{Weighter, unsync};
 use tokio::{sync::oneshot, time::Instant};
 
-use super::{batch, fallback, merge};
+use super::{batch, fallback, merge, timeout};
 use crate::{
     Result, Value,
     rx::Subscription,
@@ -163,10 +163,14 @@ async fn wait_for(
     let is_for_all = |result: &Result<Reply>| {
         Reply::outcome(result) != Outcome::Cancelled && !result.as_ref().is_ok_and(|reply| reply.sets_cookie)
     };
-    let loaded = load.await.ok().filter(|result| is_own || is_for_all(result));
-    if !is_own {
+    let loaded = if is_own {
+        load.await.ok()
+    } else {
+        // Another request's batch leaves only when that request is idle, which may take long.
+        let loaded = timeout::within(&site.call, Instant::now() + site.call.settings.timeout, load.map(Ok)).await;
         merge::end_wait(&Scope::current(), span);
-    }
+        loaded.map_or_else(|late| Some(Err(late)), Result::ok).filter(is_for_all)
+    };
     let mut result = match loaded {
         Some(result) => result,
         None => {

@@ -60,7 +60,7 @@ struct State {
     /// The position in the whole stream of the first of `events`.
     first: u64,
     weight: usize,
-    /// The position of the first event that nobody has read, and the weight from there on.
+    /// The position of the subscriber who is furthest on, and the weight from there on.
     unread: (u64, usize),
     subscribers: usize,
     waiting: HashMap<u64, Waker>,
@@ -92,7 +92,7 @@ pub fn subscribe(site: &Rc<CallSite>, args: &[Value], scope: &Rc<Scope>) -> Resu
     }
     // Starting may tick, so it cannot be done under the lock. If another subscriber comes first
     // meanwhile, this flight is dropped.
-    let ticket = flight::start(site, args, scope)?;
+    let ticket = budget::apart(|| flight::start(site, args, scope))?;
     let mut feeds = call.feeds.0.lock();
     if let Some(subscriber) = join(&feeds) {
         return Ok(joined(subscriber));
@@ -161,7 +161,10 @@ impl Feed {
         let mut state = self.state.lock();
         (state.subscribers > 0 && state.end.is_none()).then(|| {
             state.subscribers += 1;
-            Subscriber { feed: self.clone(), id: unique_id(), position: state.first + state.events.len() as u64 }
+            // Nobody is further on than a newcomer, who must not wait for those who have stalled.
+            state.unread = (state.first + state.events.len() as u64, 0);
+            self.caught_up.notify_waiters();
+            Subscriber { feed: self.clone(), id: unique_id(), position: state.unread.0 }
         })
     }
 
@@ -253,13 +256,7 @@ impl Subscriber {
         let event = event.clone();
         self.position += 1;
         if self.position > state.unread.0 {
-            let before = state.unread.1;
-            // One who joined after the last event read is ahead of all that lies between.
-            let after = if self.position == state.unread.0 + 1 {
-                before - weight_of(&event)
-            } else {
-                state.events.range(index as usize + 1..).map(|(event, _)| weight_of(event)).sum()
-            };
+            let (before, after) = (state.unread.1, state.unread.1 - weight_of(&event));
             state.unread = (self.position, after);
             if before > LEAD && after <= LEAD {
                 self.feed.caught_up.notify_one();

@@ -172,6 +172,33 @@ fn subscribers_share_a_connection_unless_their_credentials_differ() {
 }
 
 #[test]
+fn a_newcomer_does_not_wait_for_one_who_has_stalled() {
+    paused(async {
+        let (backend, _) = firehose();
+        let node = Node::new(&backend, CALLS);
+        let mut stalled = node.items(&node.scope(&[]), "s::hot()");
+        stalled.next().await.unwrap().unwrap();
+        sleep(100).await;
+        assert_eq!(node.run("s::hot().timeout(5).take(2000).count()").await, "2000");
+    });
+}
+
+#[test]
+fn large_replies_take_turns_so_that_they_fit_in_the_request_s_memory() {
+    paused(async {
+        let backend = Backend::in_memory(|_| {
+            let pieces = stream::iter(0..4).then(|_| sleep(10)).map(|()| vec![b'x'; 300_000]);
+            Plan::stream("text/plain", pieces).header("content-length", "1200000")
+        });
+        let node = Node::new(&backend, "calls.get.path = '/{id}'\n[limits]\nmemory = '10MB'");
+        let fan_out = node.spawn("from(0..40).flat_map(|id| s::get(id).map(|text| id)).count()");
+        until(|| node.count("get", Outcome::Success) > 0).await;
+        assert!(node.count("get", Outcome::Success) < 40);
+        assert_eq!(fan_out.await.unwrap(), "40");
+    });
+}
+
+#[test]
 fn a_stalled_subscriber_overflows_and_holds_up_nobody() {
     paused(async {
         let (backend, _) = firehose();

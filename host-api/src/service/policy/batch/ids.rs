@@ -1,9 +1,11 @@
 //! A batch's ids: each is sent once, and matched with the reply as text.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    hash::{Hash, Hasher},
+};
 
 use bytes::BytesMut;
-use compact_str::CompactString;
 use foldhash::{HashMap, HashMapExt};
 
 use crate::{
@@ -14,17 +16,17 @@ use crate::{
         reply::Payload,
         template::{Arguments, Gap, write_encoded},
     },
-    value::{Kind, write_json_string},
+    value::{Kind, Str, write_json_string},
 };
 
 /// One id that is too long must not spoil the call for the others.
 const LONGEST_ID: usize = 4096;
 
 /// Equal when their texts are. Integers are never turned into text to be compared.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Id {
     Int(i64),
-    Text(CompactString),
+    Text(Str),
 }
 
 pub struct Ids {
@@ -56,6 +58,11 @@ impl Id {
     }
 
     #[inline]
+    pub fn weight(&self) -> u32 {
+        if let Self::Text(text) = self { text.len() as u32 } else { 0 }
+    }
+
+    #[inline]
     fn of_field(value: &Value) -> Option<Self> {
         value.as_int().map(Self::Int).or_else(|| Some(Self::of_text(&value.scalar_text()?)))
     }
@@ -69,6 +76,16 @@ impl Id {
         match self {
             Self::Int(int) => digits.format(*int),
             Self::Text(text) => text,
+        }
+    }
+}
+
+impl Hash for Id {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self {
+            Self::Int(int) => hasher.write_i64(*int),
+            Self::Text(text) => text.hash(hasher),
         }
     }
 }
@@ -104,6 +121,11 @@ impl Ids {
     #[inline]
     pub fn leave(&mut self, slot: u32) {
         self.slots[slot as usize].members -= 1;
+    }
+
+    #[inline]
+    pub fn has_one_member(&self, slot: u32) -> bool {
+        self.slots[slot as usize].members == 1
     }
 
     pub fn wanted(&self) -> impl Iterator<Item = (u32, &Id)> {

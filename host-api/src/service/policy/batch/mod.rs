@@ -56,27 +56,30 @@ pub struct Member {
     pub ticket: Ticket,
     batch: Rc<Batch>,
     slot: u32,
+    /// What the request is charged for the batch's copy of the id.
+    weight: u32,
 }
 
 #[inline]
 pub fn join(site: &Rc<CallSite>, settings: &BatchSettings, values: &[Value], scope: &Rc<Scope>) -> Result<Member> {
     let args = Arguments { open: Some(settings.param), ..site.arguments(values) };
     let key = Key::within_request(&site.call, args)?;
-    let (batch, slot) = budget::apart(|| {
+    let (batch, slot, weight) = budget::apart(|| {
         let (id, is_quoted) = Id::of_argument(args, settings.param)?;
         let mut groups = scope.calls.batches.borrow_mut();
-        if let Some(place) = groups.get_mut(&key).and_then(|group| group.place(&id, is_quoted, settings.max)) {
-            return Ok(place);
+        if let Some((batch, slot)) = groups.get_mut(&key).and_then(|group| group.place(&id, is_quoted, settings.max)) {
+            return Ok((batch, slot, id.weight()));
         }
         let batch = Batch::start(site, settings, args, scope)?;
         let group = groups.entry(key.clone(), Group::goes_on);
         let group = group.or_insert_with(|| Group { latest: batch.clone(), earlier: Ongoing::default() });
         group.move_on_to(batch.clone());
         let slot = batch.add(&id, is_quoted, settings.max);
-        Result::<_>::Ok((batch, slot))
+        Result::<_>::Ok((batch, slot, id.weight()))
     })?;
+    budget::adopt(weight as usize);
     site.local().counters.count(Outcome::Batched);
-    Ok(Member { ticket: batch.flight.ticket(batch.span_of(site, scope)), batch, slot })
+    Ok(Member { ticket: batch.flight.ticket(batch.span_of(site, scope)), batch, slot, weight })
 }
 
 impl Group {
@@ -188,7 +191,9 @@ impl Member {
         later(move |cx| {
             let (slot, is_full) = (self.slot as usize, site.call.settings.is_full);
             let item = ready!(self.ticket.poll(cx, |answer| match answer {
-                Ok(Answer::Items(_, items)) if !is_full => items[slot].clone(),
+                Ok(Answer::Items(..)) if is_full => None,
+                Ok(Answer::Items(_, items)) if self.batch.ids.borrow().has_one_member(self.slot) => items[slot].take(),
+                Ok(Answer::Items(_, items)) => items[slot].clone(),
                 _ => None,
             }));
             Poll::Ready(match item {
@@ -218,5 +223,6 @@ impl Drop for Member {
     #[inline]
     fn drop(&mut self) {
         self.batch.ids.borrow_mut().leave(self.slot);
+        budget::hand_over(self.weight as usize);
     }
 }
