@@ -154,7 +154,7 @@ def same_json(first: bytes, second: bytes) -> bool:
 
 
 def main() -> None:
-    seconds, seed = float((sys.argv[2:] or [45])[0]), int((sys.argv[3:] or [1])[0])
+    seconds, seed = float((sys.argv[2:] or ["45"])[0]), int((sys.argv[3:] or ["1"])[0])
     resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
     generator, faults, scripts = Generator(seed), 0, 0
     with (
