@@ -15,8 +15,8 @@ impl Func {
     #[inline]
     pub(super) fn holds_for(&self, operator: &str, item: &Value) -> Result<bool> {
         match self.call_one(item)? {
-            Value::Bool(flag) => Ok(flag),
-            Value::Unit => Ok(false),
+            Value::True => Ok(true),
+            Value::False | Value::Unit => Ok(false),
             other => Err(self.bad_result(operator, "true or false", &other, "compare it, as in `|x| x.id != ()`")),
         }
     }

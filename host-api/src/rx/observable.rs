@@ -3,13 +3,16 @@
 use std::{
     cell::Cell,
     pin::Pin,
-    rc::Rc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use futures_util::{Stream, stream};
 
-use crate::{Error, Result, Value, scope::budget, value::depth_around};
+use crate::{
+    Error, Result, Value,
+    scope::budget,
+    value::{Thin, depth_around},
+};
 
 /// An item, an error, or (`None`) completion.
 pub type Signal = Option<Result<Value>>;
@@ -36,12 +39,13 @@ struct Described<S: ?Sized> {
 }
 
 #[derive(Clone)]
-pub struct Observable(Rc<Described<dyn Source>>);
+pub struct Observable(Thin<Described<dyn Source>>);
 
 impl Observable {
     #[inline]
     pub fn new(source: impl Source) -> Self {
-        Self(Rc::new(Described { depth: Cell::new(0), is_paced: Cell::new(false), source }))
+        let described = Described { depth: Cell::new(0), is_paced: Cell::new(false), source };
+        Self(Thin::new(described, |described| described as &Described<dyn Source>))
     }
 
     pub fn from_fn(subscribe: impl Fn() -> Subscription + 'static) -> Self {
@@ -113,10 +117,13 @@ impl Observable {
 /// an error or completion drops what is upstream at once, and nothing follows either.
 pub struct Subscription(State);
 
+type Wait = dyn FnMut(&mut Context<'_>) -> Poll<Subscription>;
+
 enum State {
     /// Known at subscription, so that `just` and a cached answer allocate nothing.
     Last(Result<Value>),
     Running(Pin<Box<dyn Stream<Item = Result<Value>>>>),
+    Waiting(Box<Wait>),
     Ended,
 }
 
@@ -129,6 +136,12 @@ impl Subscription {
     #[inline]
     pub fn from_poll(poll: impl FnMut(&mut Context<'_>) -> Poll<Signal> + 'static) -> Self {
         Self::new(stream::poll_fn(poll))
+    }
+
+    /// Waits for another subscription, and then is that one.
+    #[inline]
+    pub fn later(wait: impl FnMut(&mut Context<'_>) -> Poll<Subscription> + 'static) -> Self {
+        Self(State::Waiting(Box::new(wait)))
     }
 
     /// One item and then completion, or an error.
@@ -185,7 +198,13 @@ impl Subscription {
 
     #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
-        let State::Running(stream) = &mut self.0 else { return Poll::Ready(self.take_last()) };
+        let stream = loop {
+            match &mut self.0 {
+                State::Running(stream) => break stream,
+                State::Waiting(wait) => *self = ready!(wait(cx)),
+                State::Last(_) | State::Ended => return Poll::Ready(self.take_last()),
+            }
+        };
         let polled = match budget::tick() {
             Ok(()) => stream.as_mut().poll_next(cx),
             Err(error) => Poll::Ready(Some(Err(error))),

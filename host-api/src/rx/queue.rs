@@ -12,7 +12,8 @@ use crate::{Result, Value};
 #[derive(Default)]
 pub(super) struct Queue {
     first: Option<Value>,
-    rest: VecDeque<Value>,
+    #[expect(clippy::box_collection, reason = "an operator has many of these, and few need it")]
+    rest: Option<Box<VecDeque<Value>>>,
 }
 
 impl Queue {
@@ -20,13 +21,13 @@ impl Queue {
     pub fn push(&mut self, item: Value) {
         match self.first {
             None => self.first = Some(item),
-            Some(_) => self.rest.push_back(item),
+            Some(_) => self.rest.get_or_insert_default().push_back(item),
         }
     }
 
     #[inline]
     pub fn pop(&mut self) -> Option<Value> {
-        std::mem::replace(&mut self.first, self.rest.pop_front())
+        std::mem::replace(&mut self.first, self.rest.as_mut().and_then(|rest| rest.pop_front()))
     }
 
     #[inline]
@@ -36,7 +37,7 @@ impl Queue {
 
     #[inline]
     pub fn len(&self) -> usize {
-        usize::from(self.first.is_some()) + self.rest.len()
+        usize::from(self.first.is_some()) + self.rest.as_ref().map_or(0, |rest| rest.len())
     }
 }
 

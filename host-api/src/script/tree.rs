@@ -54,10 +54,10 @@ impl Constant {
     pub fn to_value(&self) -> Value {
         match self {
             Self::Unit => Value::Unit,
-            Self::Bool(flag) => Value::Bool(*flag),
+            Self::Bool(flag) => Value::from(*flag),
             Self::Int(int) => Value::Int(*int),
-            Self::Float(float) => Value::Float(*float),
-            Self::Char(char) => Value::Char(*char),
+            Self::Float(float) => Value::from(*float),
+            Self::Char(char) => Value::from(*char),
             Self::Str(text) => Value::from(&**text),
             Self::Range(range) => Value::opaque(*range),
             Self::Json(json) => json.to_value(),

@@ -11,7 +11,6 @@ use std::{
     task::{Context, Poll, Waker, ready},
 };
 
-use futures_util::Stream;
 use smallvec::SmallVec;
 
 use super::{
@@ -25,7 +24,7 @@ use super::{
 };
 use crate::{
     Result, Value,
-    rx::{Signal, Subscription},
+    rx::Subscription,
     scope::{Errand, Scope, budget},
     trace::{Outcome, Span, SpanIndex},
 };
@@ -194,7 +193,7 @@ impl Ticket {
 
     pub fn subscription(mut self, site: &Rc<CallSite>) -> Subscription {
         let site = site.clone();
-        later(move |cx| {
+        Subscription::later(move |cx| {
             Poll::Ready(match ready!(self.poll_answer(cx)) {
                 Ok(Answer::Stream(events)) => {
                     events.map_or_else(Subscription::empty, |events| events.subscription(&site))
@@ -215,34 +214,8 @@ impl Drop for Ticket {
     }
 }
 
-/// A subscription that waits for another, and then is that one.
-#[inline]
-pub(super) fn later(wait: impl FnMut(&mut Context<'_>) -> Poll<Subscription> + Unpin + 'static) -> Subscription {
-    enum Later<F> {
-        Waiting(F),
-        Known(Subscription),
-    }
-
-    impl<F: FnMut(&mut Context<'_>) -> Poll<Subscription> + Unpin> Stream for Later<F> {
-        type Item = Result<Value>;
-
-        #[inline]
-        fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Signal> {
-            let this = self.get_mut();
-            loop {
-                match this {
-                    Self::Waiting(wait) => *this = Self::Known(ready!(wait(cx))),
-                    Self::Known(subscription) => return subscription.poll(cx),
-                }
-            }
-        }
-    }
-
-    Subscription::new(Later::Waiting(wait))
-}
-
-/// As [`later`], for the ways that are taken seldom enough to afford an allocation.
+/// As [`Subscription::later`], for the ways that are taken seldom enough to afford an allocation.
 pub(super) fn after(wait: impl Future<Output = Subscription> + 'static) -> Subscription {
     let mut wait = Box::pin(wait);
-    later(move |cx| wait.as_mut().poll(cx))
+    Subscription::later(move |cx| wait.as_mut().poll(cx))
 }

@@ -1,8 +1,8 @@
 //! Functions as values, whatever runs them.
 
-use std::{any::Any, rc::Rc};
+use std::any::Any;
 
-use super::Value;
+use super::{Thin, Value};
 use crate::{Error, Result, Site};
 
 pub trait Callable: Any {
@@ -35,11 +35,12 @@ pub trait Callable: Any {
 }
 
 #[derive(Clone)]
-pub struct Func(Rc<dyn Callable>);
+pub struct Func(Thin<dyn Callable>);
 
 impl Func {
+    #[inline]
     pub fn new(callable: impl Callable) -> Self {
-        Self(Rc::new(callable))
+        Self(Thin::new(callable, |callable| callable as &dyn Callable))
     }
 
     pub fn native(function: impl Fn(&[Value]) -> Result<Value> + 'static) -> Self {

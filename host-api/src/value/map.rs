@@ -58,6 +58,19 @@ impl Map {
         Self { depth: depth_around(&values), shape, values }
     }
 
+    /// Asks for the value of each key in turn, and puts it straight in its place.
+    #[inline]
+    pub fn fill(shape: &Rc<Shape>, mut value_of: impl FnMut(usize) -> Option<Value>) -> Option<Rc<Self>> {
+        let mut shared = Rc::new(Self { shape: shape.clone(), values: SmallVec::new(), depth: 0 });
+        let map = Rc::get_mut(&mut shared)?;
+        map.values.reserve_exact(shape.keys.len());
+        for index in 0..shape.keys.len() {
+            map.values.push(value_of(index)?);
+        }
+        map.depth = depth_around(&map.values);
+        Some(shared)
+    }
+
     #[inline]
     pub fn get(&self, key: &str) -> Option<&Value> {
         let keys = &self.shape.keys;

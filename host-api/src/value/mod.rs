@@ -5,6 +5,8 @@ mod func;
 mod json;
 mod map;
 mod range;
+mod scalar;
+mod thin;
 mod write;
 
 use std::{any::Any, borrow::Cow, fmt, rc::Rc};
@@ -15,24 +17,28 @@ pub use func::{Callable, Func};
 pub use json::{Json, JsonError, MAX_JSON_DEPTH};
 pub use map::{Map, MapRef, Shape};
 pub use range::Range;
+pub use scalar::{Char, Float, Str};
+pub use thin::Thin;
 pub use write::write_json_string;
 
 use crate::{Error, rx::Observable, scope::budget};
-
-pub type Str = Rc<str>;
 
 /// Immutable, cheap to clone, and bound to its worker. [`Json`] is the form that workers share.
 ///
 /// A string, number, array or map has two forms, built and [`Value::Json`]. Ask through
 /// [`kind`](Self::kind) and the `as_*` methods, which see both, rather than by matching.
+///
+/// Every variant holds one word or none, so that a value travels in two registers. Copying a larger
+/// one through memory took a third of a pipeline's time.
 #[derive(Clone, Default)]
 pub enum Value {
     #[default]
     Unit,
-    Bool(bool),
+    False,
+    True,
     Int(i64),
-    Float(f64),
-    Char(char),
+    Float(Float),
+    Char(Char),
     Str(Str),
     Array(Rc<Array>),
     Map(Rc<Map>),
@@ -41,8 +47,10 @@ pub enum Value {
     Bytes(Rc<Blob>),
     Observable(Observable),
     Func(Func),
-    Opaque(Rc<dyn Opaque>),
+    Opaque(Thin<dyn Opaque>),
 }
+
+const _: () = assert!(size_of::<crate::Result<Value>>() == 16);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -91,8 +99,9 @@ pub trait Opaque: Any {
 pub const MAX_DEPTH: u16 = 1024;
 
 /// The depth of something that holds these values. Too deep a one ends the request.
+#[inline]
 pub fn depth_around<'a>(values: impl IntoIterator<Item = &'a Value>) -> u16 {
-    let depth = values.into_iter().map(Value::depth).max().unwrap_or(0).saturating_add(1);
+    let depth = values.into_iter().fold(0, |deepest, value| value.depth().max(deepest)).saturating_add(1);
     if depth > MAX_DEPTH {
         budget::too_deep();
     }
@@ -104,7 +113,7 @@ impl Value {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Unit => Kind::Unit,
-            Self::Bool(_) => Kind::Bool,
+            Self::False | Self::True => Kind::Bool,
             Self::Int(_) => Kind::Int,
             Self::Float(_) => Kind::Float,
             Self::Char(_) => Kind::Char,
@@ -157,7 +166,11 @@ impl Value {
     }
 
     pub fn as_bool(&self) -> Option<bool> {
-        if let Self::Bool(flag) = self { Some(*flag) } else { None }
+        match self {
+            Self::False => Some(false),
+            Self::True => Some(true),
+            _ => None,
+        }
     }
 
     pub fn as_int(&self) -> Option<i64> {
@@ -167,7 +180,7 @@ impl Value {
     /// A float, but not an integer.
     pub fn as_float(&self) -> Option<f64> {
         match self {
-            Self::Float(float) => Some(*float),
+            Self::Float(float) => Some(float.get()),
             Self::Json(json) if json.kind() == Kind::Float => json.text().parse().ok(),
             _ => None,
         }
@@ -206,7 +219,7 @@ impl Value {
     }
 
     pub fn opaque(object: impl Opaque) -> Self {
-        Self::Opaque(Rc::new(object))
+        Self::Opaque(Thin::new(object, |object| object as &dyn Opaque))
     }
 
     /// A map with sorted keys, of which the last duplicate wins.
@@ -218,19 +231,22 @@ impl Value {
     #[inline]
     pub fn property(&self, name: &str) -> Option<Value> {
         match self {
+            Self::Json(json) if json.kind() == Kind::Map => Some(json.member(name).unwrap_or_default()),
+            Self::Map(map) => Some(map.get(name).cloned().unwrap_or_default()),
             Self::Observable(observable) => observable.property(name),
             Self::Opaque(object) => object.property(name),
-            _ => Some(self.as_map()?.get(name).unwrap_or_default()),
+            _ => None,
         }
     }
 
     /// A string, character, number or boolean as the text of a map key, URL or header.
     pub fn scalar_text(&self) -> Option<Cow<'_, str>> {
         match self {
-            Self::Bool(flag) => Some(Cow::Borrowed(if *flag { "true" } else { "false" })),
+            Self::False => Some("false".into()),
+            Self::True => Some("true".into()),
             Self::Int(int) => Some(itoa::Buffer::new().format(*int).to_owned().into()),
-            Self::Float(float) => Some(zmij::Buffer::new().format(*float).to_owned().into()),
-            Self::Char(char) => Some(char.to_string().into()),
+            Self::Float(float) => Some(zmij::Buffer::new().format(float.get()).to_owned().into()),
+            Self::Char(char) => Some(char.get().to_string().into()),
             Self::Json(json) if matches!(json.kind(), Kind::Float | Kind::BigInt) => Some(json.text().into()),
             _ => self.as_str(),
         }
@@ -259,16 +275,17 @@ macro_rules! value_from {
 
 value_from! {
     _unit: () => Self::Unit,
-    flag: bool => Self::Bool(flag),
+    flag: bool => if flag { Self::True } else { Self::False },
     int: i64 => Self::Int(int),
-    float: f64 => Self::Float(float),
+    float: f64 => Self::Float(Float::new(float)),
+    char: char => Self::Char(Char::new(char)),
     text: &str => Self::Str(text.into()),
     text: String => Self::Str(text.into()),
     text: Cow<'_, str> => Self::Str(text.into()),
     items: Vec<Value> => Self::Array(Rc::new(Array::new(items))),
     observable: Observable => Self::Observable(observable),
     func: Func => Self::Func(func),
-    json: Json => json.to_value(),
+    json: Json => json.into_value(),
     blob: Blob => Self::Bytes(Rc::new(blob)),
     error: Error => Self::opaque(error),
 }

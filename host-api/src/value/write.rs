@@ -66,10 +66,11 @@ impl Value {
 fn write(value: &Value, out: &mut Vec<u8>, style: Style) -> Result<()> {
     match value {
         Value::Unit => out.extend_from_slice(b"null"),
-        Value::Bool(flag) => out.extend_from_slice(if *flag { b"true" } else { b"false" }),
+        Value::False => out.extend_from_slice(b"false"),
+        Value::True => out.extend_from_slice(b"true"),
         Value::Int(int) => out.extend_from_slice(itoa::Buffer::new().format(*int).as_bytes()),
-        Value::Float(float) => write_float(*float, out, style)?,
-        Value::Char(char) => write_json_string(out, char.encode_utf8(&mut [0; 4])),
+        Value::Float(float) => write_float(float.get(), out, style)?,
+        Value::Char(char) => write_json_string(out, char.get().encode_utf8(&mut [0; 4])),
         Value::Str(text) => {
             budget::reserve(text.len())?;
             write_json_string(out, text);

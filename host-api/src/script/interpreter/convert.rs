@@ -52,10 +52,11 @@ impl Edge {
     pub fn to_dynamic(&self, value: &Value) -> Dynamic {
         match value {
             Value::Unit => Dynamic::UNIT,
-            Value::Bool(flag) => (*flag).into(),
+            Value::False => Dynamic::FALSE,
+            Value::True => Dynamic::TRUE,
             Value::Int(int) => (*int).into(),
-            Value::Float(float) => (*float).into(),
-            Value::Char(char) => (*char).into(),
+            Value::Float(float) => float.get().into(),
+            Value::Char(char) => char.get().into(),
             _ if let Some(text) = value.as_str() => ImmutableString::from(&*text).into(),
             Value::Json(json) if let Some(float) = value.as_float() => self.exact_float(float, json),
             Value::Func(func) => self.pointer_to(func),
@@ -95,10 +96,10 @@ impl Edge {
                 Value::map(entries.collect::<Result<SmallVec<[_; 8]>>>()?)
             }
             () if let Ok(items) = value.as_array_ref() => self.to_values::<Vec<_>>(items.iter())?.into(),
-            () if let Ok(flag) = value.as_bool() => Value::Bool(flag),
+            () if let Ok(flag) = value.as_bool() => flag.into(),
             () if value.is_unit() => Value::Unit,
             () if let Ok(float) = value.as_float() => self.float_value(float, value.tag()),
-            () if let Ok(char) = value.as_char() => Value::Char(char),
+            () if let Ok(char) = value.as_char() => char.into(),
             () if let Some(pointer) = value.read_lock::<FnPtr>() => self.func_of(&pointer)?,
             () if let Some(range) = value.read_lock::<ops::Range<i64>>() => {
                 Value::opaque(Range::exclusive(range.start, range.end))
@@ -128,7 +129,7 @@ impl Edge {
         let exact =
             (tag as usize).checked_sub(1).and_then(|index| self.exact_floats.borrow().get(index).map(Json::to_value));
         // `+=` and its like keep the tag.
-        exact.filter(|exact| exact.as_float().map(f64::to_bits) == Some(float.to_bits())).unwrap_or(Value::Float(float))
+        exact.filter(|exact| exact.as_float().map(f64::to_bits) == Some(float.to_bits())).unwrap_or(float.into())
     }
 
     /// A pointer to a trampoline that leads back out of Rhai, so that it works from any file.

@@ -168,7 +168,7 @@ fn is_unchanged(old: &Value, new: &Dynamic) -> bool {
             Kind::Bool => new.as_bool().ok() == old.as_bool(),
             Kind::Int => new.as_int().ok() == old.as_int(),
             Kind::Float => new.as_float().ok().map(f64::to_bits) == old.as_float().map(f64::to_bits),
-            Kind::Char => matches!((old, new.as_char()), (Value::Char(old), Ok(new)) if *old == new),
+            Kind::Char => matches!((old, new.as_char()), (Value::Char(old), Ok(new)) if old.get() == new),
             Kind::Str => new.as_immutable_string_ref().is_ok_and(|new| Some(new.as_str()) == old.as_str().as_deref()),
             // No method changes these.
             Kind::BigInt | Kind::Bytes | Kind::Observable | Kind::Func | Kind::Opaque => {

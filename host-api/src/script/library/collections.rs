@@ -214,7 +214,7 @@ impl SortKey {
         let text = || key.scalar_text().unwrap_or_default();
         Ok(match (key, key.kind()) {
             (Value::Unit, _) => Self::Unit,
-            (Value::Bool(flag), _) => Self::Bool(*flag),
+            _ if let Some(flag) = key.as_bool() => Self::Bool(flag),
             (Value::Int(int), _) => Self::Number(*int as f64, i128::from(*int)),
             (_, Kind::BigInt) => Self::Number(text().parse().unwrap_or_default(), text().parse().unwrap_or_default()),
             _ if let Some(float) = key.as_float() => Self::Number(float + 0.0, float as i128),

@@ -35,8 +35,8 @@ pub fn evaluate(app: &str, tree: &Arc<Tree>, initializers: &[Initializer], limit
 
 fn plain_data(value: &Value) -> Result<Constant> {
     Ok(match value {
-        Value::Float(float) => Constant::Float(*float),
-        Value::Char(char) => Constant::Char(*char),
+        Value::Float(float) => Constant::Float(float.get()),
+        Value::Char(char) => Constant::Char(char.get()),
         Value::Str(text) => {
             budget::reserve(text.len())?;
             Constant::Str(Arc::from(&**text))

@@ -69,7 +69,7 @@ struct Frame<'a> {
     unit: &'a Rc<Unit>,
     captures: &'a [Value],
     params: &'a [Value],
-    locals: SmallVec<[Value; 3]>,
+    locals: Vec<Value>,
     /// Set by `return`, which then leaves the way that giving up does.
     returned: Option<Value>,
 }
@@ -79,7 +79,7 @@ struct Frame<'a> {
 pub fn run(unit: &Rc<Unit>, id: FunctionId, captures: &[Value], params: &[Value]) -> Option<Value> {
     let body = unit.lowered(id)?;
     budget::spend(4).ok()?;
-    let mut frame = Frame { unit, captures, params, locals: SmallVec::new(), returned: None };
+    let mut frame = Frame { unit, captures, params, locals: Vec::new(), returned: None };
     frame.eval(body).or(frame.returned)
 }
 
@@ -109,22 +109,30 @@ impl Frame<'_> {
             Node::Value(_) | Node::Variable(_) | Node::Field(..) => self.eval(node),
             Node::Interpolation(parts) => self.interpolate(parts),
             Node::Array(items) => items.iter().map(|item| self.eval(item)).collect(),
-            Node::Map(shape, nodes) => {
-                let mut values = SmallVec::with_capacity(nodes.len());
-                for node in nodes {
-                    values.push(self.eval(node)?);
-                }
-                Some(Value::Map(Rc::new(Map::new(shape.clone(), values))))
-            }
+            Node::Map(shape, nodes) => Map::fill(shape, |index| self.eval(&nodes[index])).map(Value::Map),
             Node::Function(id, slots) => {
-                let captures = slots.iter().map(|slot| self.variable(*slot).clone()).collect();
+                let captured = |slot: &Slot| self.variable(*slot).clone();
+                let captures = match &slots[..] {
+                    [] => SmallVec::new(),
+                    [one] => SmallVec::from_buf_and_len([captured(one), Value::Unit], 1),
+                    _ => slots.iter().map(captured).collect(),
+                };
                 Some(Closure::of(self.unit.clone(), *id, captures).into())
             }
             Node::Binary(operator, sides) => {
-                let operands = [self.eval(&sides[0])?, self.eval(&sides[1])?];
-                operator.apply(&operands[0], &operands[1]).or_else(|| self.builtin(operator.symbol(), &operands))
+                let (left, right) = (self.eval(&sides[0])?, self.eval(&sides[1])?);
+                match operator.apply(&left, &right) {
+                    None => self.builtin(operator.symbol(), &[left, right]),
+                    value => value,
+                }
             }
-            Node::Call(callee, args) => self.call(callee, None, args),
+            Node::Call(callee, args) => match args.split_first() {
+                Some((first, others)) => {
+                    let first = self.eval(first)?;
+                    self.call(callee, first, others)
+                }
+                None => self.apply(callee, &[]),
+            },
             Node::Chain(root, steps) => self.chain(root, steps),
             Node::Logic(Logic::Coalesce, all) => all
                 .iter()
@@ -179,7 +187,7 @@ impl Frame<'_> {
                 Step::StopAtUnit => value,
                 Step::Property(name) => self.property(&value, name)?,
                 Step::Index(index) => operators::index(&value, &self.eval(index)?)?,
-                Step::Method(callee, args) => self.call(callee, Some(value), args)?,
+                Step::Method(callee, args) => self.call(callee, value, args)?,
             };
         }
         Some(value)
@@ -187,18 +195,38 @@ impl Frame<'_> {
 
     #[inline]
     fn property(&self, value: &Value, name: &str) -> Option<Value> {
-        operators::property(value, name).or_else(|| interpreter::getter(self.unit, name, value))
+        match value.property(name) {
+            None => operators::property(value, name).or_else(|| interpreter::getter(self.unit, name, value)),
+            found => found,
+        }
     }
 
-    fn call(&mut self, callee: &Callee, receiver: Option<Value>, nodes: &[Node]) -> Option<Value> {
-        let mut args = SmallVec::<[Value; 4]>::new();
-        if let Some(receiver) = receiver {
-            args.push(receiver);
+    /// The usual numbers of arguments get arrays of just their size, which costs the least to fill and drop.
+    #[inline]
+    fn call(&mut self, callee: &Callee, first: Value, others: &[Node]) -> Option<Value> {
+        match others {
+            [] => self.apply(callee, &[first]),
+            [second] => {
+                let args = [first, self.eval(second)?];
+                self.apply(callee, &args)
+            }
+            [second, third] => {
+                let args = [first, self.eval(second)?, self.eval(third)?];
+                self.apply(callee, &args)
+            }
+            _ => {
+                let mut args = Vec::with_capacity(1 + others.len());
+                args.push(first);
+                for node in others {
+                    args.push(self.eval(node)?);
+                }
+                self.apply(callee, &args)
+            }
         }
-        for node in nodes {
-            args.push(self.eval(node)?);
-        }
-        match (callee, &args[..]) {
+    }
+
+    fn apply(&self, callee: &Callee, args: &[Value]) -> Option<Value> {
+        match (callee, args) {
             (Callee::Script(id), args) => run(self.unit, *id, &[], args),
             (Callee::Service(site), args) => describe_call(site, args).ok(),
             (Callee::Host(function), args) => function.call(args).ok(),
@@ -207,7 +235,7 @@ impl Frame<'_> {
                 None if args.first().is_some_and(|receiver| named.changes(receiver.kind())) => None,
                 None => self.builtin(interpreter::entry_name(named), args),
             },
-            (Callee::Operator("!"), [Value::Bool(flag)]) => Some((!flag).into()),
+            (Callee::Operator("!"), [value]) => Some((!value.as_bool()?).into()),
             (Callee::Operator("-"), [Value::Int(int)]) => int.checked_neg().map(Value::Int),
             (Callee::Operator(symbol), args) => self.builtin(symbol, args),
             (Callee::Pointer, [Value::Func(func), args @ ..]) => func.downcast::<Closure>()?.call(args).ok(),
@@ -226,7 +254,7 @@ impl Frame<'_> {
             budget::reserve(part.len()).ok()?;
             text.push_str(&part);
         }
-        Some(text.as_str().into())
+        Some(Value::Str(text.into()))
     }
 
     /// Rhai's own pure functions and operators serve lowered code too.

@@ -92,7 +92,7 @@ impl Binary {
 
     #[inline]
     fn compare(self, ordering: Ordering) -> Option<Value> {
-        Some(Value::Bool(match self {
+        Some(Value::from(match self {
             Self::Equal => ordering.is_eq(),
             Self::NotEqual => ordering.is_ne(),
             Self::Less => ordering.is_lt(),

@@ -13,7 +13,7 @@ use super::{
     decode,
 };
 use crate::{
-    Result,
+    Result, Value,
     rx::Subscription,
     scope::budget,
     service::{
@@ -21,6 +21,7 @@ use crate::{
         policy::bulkhead::Permit,
         reply::{Event, Payload},
     },
+    value::Json,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +72,9 @@ impl Events {
     pub fn subscription(mut self: Box<Self>, site: &Rc<CallSite>) -> Subscription {
         let site = site.clone();
         Subscription::from_poll(move |cx| {
+            if let Some(object) = self.next_plain_object() {
+                return Poll::Ready(Some(Ok(Value::Json(object))));
+            }
             let polled = ready!(self.poll_next(cx)).map_err(|error| site.call.own(error).at(&site.site));
             Poll::Ready(polled.map(|event| event.map(Into::into)).transpose())
         })
@@ -90,6 +94,22 @@ impl Events {
             }
             budget::spend(self.chunk.len() / 128)?;
         }
+    }
+
+    /// The usual event, `data: {…}` alone and whole in the chunk, with none of the line-by-line work.
+    #[inline]
+    fn next_plain_object(&mut self) -> Option<Json> {
+        let parser = &self.parser;
+        let is_between_events = self.partial.is_empty() && parser.data.is_none() && !self.is_after_cr;
+        if parser.framing != Framing::ServerSent || parser.is_full || !is_between_events {
+            return None;
+        }
+        let rest = self.chunk[self.at..].strip_prefix(b"data: ").filter(|rest| rest.starts_with(b"{"))?;
+        let (data, after) = rest.split_at(memchr::memchr2(b'\n', b'\r', rest)?);
+        let object =
+            Json::parse_copy(Some(data).filter(|_| after.starts_with(b"\n\n") && data.len() <= parser.limit)?).ok()?;
+        self.at = self.chunk.len() - after.len() + 2;
+        Some(object)
     }
 
     #[inline]

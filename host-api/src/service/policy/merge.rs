@@ -13,7 +13,7 @@ use crate::{
     scope::{Scope, budget},
     service::{
         CallSite,
-        flight::{self, Flight, Ticket, later},
+        flight::{self, Flight, Ticket},
         key::Key,
         reply::Answer,
         site::Args,
@@ -38,7 +38,7 @@ pub fn subscribe(site: &Rc<CallSite>, args: &Args, scope: &Rc<Scope>) -> Result<
 }
 
 fn follow(site: Rc<CallSite>, args: Args, mut ticket: Ticket) -> Subscription {
-    later(move |cx| {
+    Subscription::later(move |cx| {
         let result = ready!(ticket.poll(cx, |answer| match answer {
             Ok(Answer::Whole(reply) | Answer::Items(reply, _)) => Some(Ok(reply.clone())),
             Ok(Answer::Stream(_)) => None,

@@ -1,22 +1,23 @@
 //! Checks JSON text against RFC 8259 and indexes it, in one pass with no recursion.
 
-use std::{cell::Cell, fmt, ops::Range};
+use std::{cell::Cell, fmt};
 
 use super::{
     WIDE,
+    document::HEAD,
     string::{escape_len, plain_run},
 };
 
 pub const MAX_JSON_DEPTH: usize = 128;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Those after `Int` stay in their document when they become values.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub enum Tag {
     Null,
     True,
     False,
-    /// An integer of so few digits that it must fit an `i64`.
-    ShortInt,
-    LongInt,
+    Int,
+    BigInt,
     Float,
     PlainStr,
     EscapedStr,
@@ -25,45 +26,46 @@ pub enum Tag {
 }
 
 /// One value. The children of a container stand side by side after a header node, so that an
-/// element is found in constant time. A header's `key` is the number of children, its `start` a
+/// element is found in constant time. A header's `start` is the number of children, its `place` a
 /// wide object's slot, and its `end` the end of the container's text.
 #[derive(Clone, Copy)]
+#[repr(C, align(8))]
 pub struct Node {
-    /// In an object, the offset just after the key's opening quote.
-    pub key: u32,
-    key_len: u16,
-    tag: Tag,
     pub start: u32,
-    /// The end of the text or, for a container, the position of its header.
+    /// The end of the text or, for a container, the place of its header.
     pub end: u32,
+    /// Where it stands among its document's nodes.
+    pub place: u32,
+    /// In an object, how far before `start` the key begins.
+    key_distance: u16,
+    key_len: u8,
+    pub tag: Tag,
 }
 
-/// The `key_len` of a key that must be decoded to be read.
-const ESCAPED_KEY: u16 = u16::MAX;
+/// The `key_len` of a key that is escaped, long or far away, and must be looked for to be read.
+const ODD_KEY: u8 = u8::MAX;
 
 impl Node {
+    const BLANK: Self = Self { start: 0, end: 0, place: 0, key_distance: 0, key_len: 0, tag: Tag::Null };
+
+    /// Its offset and its length.
     #[inline]
-    pub fn tag(&self) -> Tag {
-        self.tag
+    pub fn plain_key(&self) -> Option<(usize, usize)> {
+        (self.key_len != ODD_KEY).then(|| (self.start as usize - usize::from(self.key_distance), self.key_len.into()))
     }
 
     #[inline]
-    pub fn plain_key(&self) -> Option<Range<usize>> {
-        (self.key_len != ESCAPED_KEY).then(|| self.key as usize..self.key as usize + usize::from(self.key_len))
-    }
-
-    #[inline]
-    pub fn header(&self) -> usize {
-        self.end as usize
+    pub fn header(&self) -> u32 {
+        self.end
     }
 
     #[inline]
     pub fn child_count(&self) -> u32 {
-        self.key
+        self.start
     }
 
-    pub fn wide_slot(&self) -> usize {
-        self.start as usize
+    pub fn wide_slot(&self) -> u32 {
+        self.place
     }
 }
 
@@ -104,30 +106,48 @@ struct Scratch {
 }
 
 thread_local! {
-    static SCRATCH: Cell<Scratch> = Cell::default();
+    static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
 
-/// Scratch space for more nodes than this is not kept between documents.
-const KEPT_NODES: usize = 4096;
+/// A document with room for more nodes than this keeps the scratch space as its own.
+const KEPT_NODES: usize = 1024;
 
-/// The nodes, with the root last, and the number of wide objects.
-pub fn build(text: &[u8]) -> Result<(Box<[Node]>, u32), JsonError> {
-    if u32::try_from(text.len()).is_err() {
-        return fail("it is larger than 4 GiB", text, 0);
+/// `HEAD` blank nodes and then the document's, with the root last and `room` for more after it; and
+/// the number of wide objects.
+#[inline]
+pub fn build(text: &[u8], room: usize) -> Result<(Vec<Node>, u32), JsonError> {
+    if text.len() > 1 << 30 {
+        return fail("it is larger than 1 GiB", text, 0);
     }
-    if simdutf8::basic::from_utf8(text).is_err() {
+    if !is_utf8(text) {
         return fail("it is not UTF-8", text, str::from_utf8(text).map_or_else(|error| error.valid_up_to(), str::len));
     }
-    let Scratch { mut open, mut done } = SCRATCH.take();
+    let mut scratch = SCRATCH.take().unwrap_or_default();
+    let Scratch { open, done } = &mut *scratch;
     open.clear();
     done.clear();
-    done.reserve(text.len() / 14);
-    let wide_count = scan(text, &mut open, &mut done)?;
-    let nodes = if done.capacity() > KEPT_NODES { std::mem::take(&mut done).into() } else { done.as_slice().into() };
+    done.reserve(HEAD + text.len() / 14);
+    done.extend([Node::BLANK; HEAD]);
+    let wide_count = scan(text, open, done)?;
+    let mut nodes = Vec::new();
+    if done.capacity() > KEPT_NODES {
+        std::mem::swap(&mut nodes, done);
+        nodes.reserve_exact(room);
+        nodes.shrink_to(nodes.len() + room + nodes.len() / 4);
+    } else {
+        nodes = Vec::with_capacity(done.len() + room);
+        nodes.extend_from_slice(done);
+    }
     if open.capacity() <= KEPT_NODES {
-        SCRATCH.set(Scratch { open, done });
+        SCRATCH.set(Some(scratch));
     }
     Ok((nodes, wide_count))
+}
+
+#[inline]
+fn is_utf8(text: &[u8]) -> bool {
+    // For a short text the check for ASCII is over before the full one has begun.
+    (text.len() < 512 && text.is_ascii()) || simdutf8::basic::from_utf8(text).is_ok()
 }
 
 fn scan(text: &[u8], open: &mut Vec<Node>, done: &mut Vec<Node>) -> Result<u32, JsonError> {
@@ -138,14 +158,14 @@ fn scan(text: &[u8], open: &mut Vec<Node>, done: &mut Vec<Node>) -> Result<u32, 
     let mut parent = 0;
     let mut in_object = false;
     loop {
-        let (mut key, mut key_len) = (0, 0);
+        let (mut key, mut key_len) = (at, 0);
         if in_object {
             if token(text, &mut at) != b'"' {
                 return fail("expected a key in double quotes", text, at);
             }
             key = at + 1;
             let is_plain = string(text, &mut at)? == Tag::PlainStr;
-            key_len = if is_plain { (at - 1 - key).min(usize::from(ESCAPED_KEY)) as u16 } else { ESCAPED_KEY };
+            key_len = if is_plain { (at - 1 - key) as u8 } else { ODD_KEY };
             if token(text, &mut at) != b':' {
                 return fail("expected `:`", text, at);
             }
@@ -153,7 +173,16 @@ fn scan(text: &[u8], open: &mut Vec<Node>, done: &mut Vec<Node>) -> Result<u32, 
         }
         let first = token(text, &mut at);
         let start = at as u32;
-        let node = |tag, end: usize| Node { key: key as u32, key_len, tag, start, end: end as u32 };
+        let key_distance = at - key;
+        let key_len = if key_distance < usize::from(ODD_KEY) { key_len } else { ODD_KEY };
+        let node = |tag, end: usize| Node {
+            start,
+            end: end as u32,
+            place: 0,
+            key_distance: key_distance as u16,
+            key_len,
+            tag,
+        };
         if first == b'{' || first == b'[' {
             if depth == MAX_JSON_DEPTH {
                 return fail("it is nested deeper than 128 levels", text, at);
@@ -175,7 +204,7 @@ fn scan(text: &[u8], open: &mut Vec<Node>, done: &mut Vec<Node>) -> Result<u32, 
         loop {
             let next = token(text, &mut at);
             if depth == 0 {
-                done.push(open[0]);
+                done.push(Node { place: done.len() as u32, ..open[0] });
                 return if at == text.len() { Ok(wide_count) } else { fail("more follows the value", text, at) };
             }
             at += 1;
@@ -187,15 +216,11 @@ fn scan(text: &[u8], open: &mut Vec<Node>, done: &mut Vec<Node>) -> Result<u32, 
             }
             let children = &open[parent + 1..];
             let header = done.len() as u32;
-            done.push(Node {
-                key: children.len() as u32,
-                key_len: 0,
-                tag: Tag::Null,
-                start: wide_count,
-                end: at as u32,
-            });
+            done.push(Node { start: children.len() as u32, end: at as u32, place: wide_count, ..Node::BLANK });
             wide_count += u32::from(in_object && children.len() > WIDE);
-            done.extend_from_slice(children);
+            done.extend(
+                children.iter().enumerate().map(|(index, node)| Node { place: header + 1 + index as u32, ..*node }),
+            );
             open.truncate(parent + 1);
             parent = std::mem::replace(&mut open[parent].end, header) as usize;
             depth -= 1;
@@ -263,10 +288,10 @@ fn number(text: &[u8], at: &mut usize) -> Result<Tag, JsonError> {
     let mut tag = if byte(text, start) == b'0' {
         *at += 1;
         // An integer could not keep the sign of `-0`.
-        if is_negative { Tag::Float } else { Tag::ShortInt }
+        if is_negative { Tag::Float } else { Tag::Int }
     } else {
         digits(at)?;
-        if *at - start <= 18 { Tag::ShortInt } else { Tag::LongInt }
+        if *at - start <= 18 || fits_i64(&text[start..*at], is_negative) { Tag::Int } else { Tag::BigInt }
     };
     if byte(text, *at) == b'.' {
         *at += 1;
@@ -279,6 +304,12 @@ fn number(text: &[u8], at: &mut usize) -> Result<Tag, JsonError> {
         tag = Tag::Float;
     }
     Ok(tag)
+}
+
+#[cold]
+fn fits_i64(digits: &[u8], is_negative: bool) -> bool {
+    let most: &[u8] = if is_negative { b"9223372036854775808" } else { b"9223372036854775807" };
+    digits.len() == most.len() && digits <= most
 }
 
 #[inline(always)]

@@ -3,16 +3,14 @@
 //! A document is its text and one flat index. Nothing is decoded until it is asked for, and what
 //! is never asked for is passed on as the bytes that came in.
 
+mod document;
 mod index;
 mod string;
 
-use std::{
-    borrow::Cow,
-    fmt,
-    sync::{Arc, OnceLock},
-};
+use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
+pub use document::Json;
 pub use index::{JsonError, MAX_JSON_DEPTH};
 use index::{Node, Tag};
 pub(super) use string::plain_run;
@@ -21,60 +19,51 @@ use super::{Kind, Value};
 
 /// Objects with more members than this get a sorted index when they are first searched.
 const WIDE: usize = 32;
-
-struct Document {
-    /// Valid UTF-8.
-    text: Bytes,
-    /// See [`Node`]. The root is last.
-    nodes: Box<[Node]>,
-    /// For each wide object, its members in key order.
-    wide: Box<[OnceLock<Box<[u32]>>]>,
-}
-
-/// Any value within a document. Cheap to clone, and safe to share between workers.
-#[derive(Clone)]
-pub struct Json {
-    document: Arc<Document>,
-    node: u32,
-}
+/// Up to this size, a copy of the text beside its index costs less than keeping it apart.
+const COPIED: usize = 4096;
 
 impl Json {
     /// Checks all of `text`, which may start with a byte order mark.
     pub fn parse(text: Bytes) -> Result<Self, JsonError> {
-        let (nodes, wide_count) = index::build(&text)?;
-        let node = nodes.len() as u32 - 1;
-        let wide = (0..wide_count).map(|_| OnceLock::new()).collect();
-        Ok(Self { document: Arc::new(Document { text, nodes, wide }), node })
+        Self::build(&text, Some(&text).filter(|text| text.len() > COPIED))
+    }
+
+    /// As [`parse`](Self::parse), keeping a copy of the text.
+    #[inline]
+    pub fn parse_copy(text: &[u8]) -> Result<Self, JsonError> {
+        Self::build(text, None)
     }
 
     /// The bytes that its whole document keeps alive.
     pub fn weight(&self) -> usize {
-        size_of::<Document>() + self.document.text.len() + size_of_val(&*self.document.nodes)
+        self.document().weight()
     }
 
     /// A copy that does not keep the rest of its document alive.
     pub fn detached(&self) -> Self {
-        Self::parse(Bytes::copy_from_slice(self.text().as_bytes())).expect("a part of valid JSON is valid")
+        Self::parse_copy(self.text().as_bytes()).expect("a part of valid JSON is valid")
     }
 
     /// Its JSON text, as it came.
     #[inline]
     pub fn text(&self) -> &str {
-        self.document.text_of(self.node())
+        let node = self.node();
+        let end = if matches!(node.tag, Tag::Array | Tag::Object) { self.header().end } else { node.end };
+        self.document().slice(node.start, end)
     }
 
     pub fn bytes(&self) -> Bytes {
-        self.document.text.slice_ref(self.text().as_bytes())
+        let text = self.text().as_bytes();
+        self.document().owner().map_or_else(|| Bytes::copy_from_slice(text), |owner| owner.slice_ref(text))
     }
 
     #[inline]
     pub fn kind(&self) -> Kind {
-        match self.node().tag() {
+        match self.node().tag {
             Tag::Null => Kind::Unit,
             Tag::True | Tag::False => Kind::Bool,
-            Tag::ShortInt => Kind::Int,
-            Tag::LongInt if self.text().parse::<i64>().is_ok() => Kind::Int,
-            Tag::LongInt => Kind::BigInt,
+            Tag::Int => Kind::Int,
+            Tag::BigInt => Kind::BigInt,
             Tag::Float => Kind::Float,
             Tag::PlainStr | Tag::EscapedStr => Kind::Str,
             Tag::Array => Kind::Array,
@@ -83,14 +72,19 @@ impl Json {
     }
 
     pub fn to_value(&self) -> Value {
-        self.value_at(self.node)
+        self.value_of(self.node())
+    }
+
+    #[inline]
+    pub fn into_value(self) -> Value {
+        if self.node().tag > Tag::Int { Value::Json(self) } else { self.to_value() }
     }
 
     #[inline]
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         let node = self.node();
-        let content = || self.document.slice(node.start + 1, node.end - 1);
-        match node.tag() {
+        let content = || self.document().slice(node.start + 1, node.end - 1);
+        match node.tag {
             Tag::PlainStr => Some(Cow::Borrowed(content())),
             Tag::EscapedStr => Some(Cow::Owned(string::unescape(content()))),
             _ => None,
@@ -99,127 +93,119 @@ impl Json {
 
     /// The elements of an array, still in shareable form.
     pub fn elements(&self) -> impl Iterator<Item = Json> {
-        let nodes = if self.kind() == Kind::Array { self.children() } else { 0..0 };
-        nodes.map(|node| self.at(node))
+        let nodes = if self.kind() == Kind::Array { self.children() } else { &[] };
+        nodes.iter().map(|node| self.at(node.place))
     }
 
     /// The member of an object with this key, still in shareable form.
     pub fn field(&self, key: &str) -> Option<Json> {
-        (self.kind() == Kind::Map).then(|| self.find(key)).flatten().map(|node| self.at(node))
+        (self.kind() == Kind::Map).then(|| self.find(key)).flatten().map(|node| self.at(node.place))
     }
 
     #[inline]
     pub(super) fn child_count(&self) -> usize {
-        self.children().len()
+        self.header().child_count() as usize
     }
 
     #[inline]
     pub(super) fn element(&self, index: usize) -> Option<Value> {
-        self.children().nth(index).map(|node| self.value_at(node))
+        self.children().get(index).map(|node| self.value_of(node))
     }
 
     #[inline]
     pub(super) fn member(&self, key: &str) -> Option<Value> {
-        self.find(key).map(|node| self.value_at(node))
+        self.find(key).map(|node| self.value_of(node))
     }
 
+    /// The member of an object with this number.
     pub(super) fn entry(&self, member: u32) -> (Cow<'_, str>, Value) {
-        (self.document.key_of(member), self.value_at(member))
+        let node = &self.children()[member as usize];
+        (self.key_of(node), self.value_of(node))
     }
 
-    /// An object's members in key order, without those that a later duplicate replaces.
+    /// The numbers of an object's members in key order, without those that a duplicate replaces.
     pub(super) fn sorted_members(&self) -> Cow<'_, [u32]> {
         let sort = || {
-            let mut members: Vec<_> = self.children().rev().map(|node| (self.document.key_of(node), node)).collect();
-            members.sort_by(|a, b| a.0.cmp(&b.0));
-            members.dedup_by(|a, b| a.0 == b.0);
-            members.into_iter().map(|(_, node)| node).collect::<Vec<u32>>()
+            let mut members: Vec<_> = self.children().iter().map(|node| self.key_of(node)).enumerate().rev().collect();
+            members.sort_by(|a, b| a.1.cmp(&b.1));
+            members.dedup_by(|a, b| a.1 == b.1);
+            members.into_iter().map(|(member, _)| member as u32).collect::<Vec<u32>>()
         };
         if self.child_count() <= WIDE {
             return Cow::Owned(sort());
         }
-        let slot = self.document.nodes[self.node().header()].wide_slot();
-        Cow::Borrowed(self.document.wide[slot].get_or_init(|| sort().into()))
+        Cow::Borrowed(self.document().wide(self.header().wide_slot()).get_or_init(|| sort().into()))
     }
 
     #[inline]
-    fn find(&self, key: &str) -> Option<u32> {
-        let (document, members) = (&*self.document, self.children());
+    fn find(&self, key: &str) -> Option<&Node> {
+        let (text, members) = (self.document().bytes(), self.children());
         if members.len() > WIDE {
-            let sorted = self.sorted_members();
-            return sorted.binary_search_by(|&node| (*document.key_of(node)).cmp(key)).ok().map(|at| sorted[at]);
+            return self.search(key);
         }
         // From the back, because the last duplicate wins.
-        let nodes = &document.nodes[members.start as usize..members.end as usize];
-        let found = nodes.iter().rposition(|node| match node.plain_key() {
-            Some(span) => span.len() == key.len() && document.text[span].iter().eq(key.as_bytes()),
-            None => document.escaped_key_of(node) == key,
-        })?;
-        Some(members.start + found as u32)
-    }
-
-    #[inline]
-    fn value_at(&self, at: u32) -> Value {
-        let node = &self.document.nodes[at as usize];
-        match node.tag() {
-            Tag::Null => Value::Unit,
-            Tag::True => Value::Bool(true),
-            Tag::False => Value::Bool(false),
-            Tag::ShortInt => {
-                let number = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-                Value::Int(match &self.document.text[node.start as usize..node.end as usize] {
-                    [b'-', digits @ ..] => -number(digits),
-                    digits => number(digits),
-                })
-            }
-            Tag::LongInt if let Ok(int) = self.document.text_of(node).parse() => Value::Int(int),
-            _ => Value::Json(self.at(at)),
-        }
-    }
-
-    #[inline]
-    fn at(&self, node: u32) -> Json {
-        Self { document: self.document.clone(), node }
-    }
-
-    #[inline]
-    fn node(&self) -> &Node {
-        &self.document.nodes[self.node as usize]
-    }
-
-    /// Only for an array or an object.
-    #[inline]
-    fn children(&self) -> std::ops::Range<u32> {
-        let header = self.node().header();
-        let first = header as u32 + 1;
-        first..first + self.document.nodes[header].child_count()
-    }
-}
-
-impl Document {
-    #[inline]
-    fn slice(&self, start: u32, end: u32) -> &str {
-        // SAFETY: the text was checked to be UTF-8, and the index cuts it only beside ASCII bytes.
-        unsafe { str::from_utf8_unchecked(&self.text[start as usize..end as usize]) }
-    }
-
-    #[inline]
-    fn text_of(&self, node: &Node) -> &str {
-        let is_container = matches!(node.tag(), Tag::Array | Tag::Object);
-        self.slice(node.start, if is_container { self.nodes[node.header()].end } else { node.end })
-    }
-
-    fn key_of(&self, member: u32) -> Cow<'_, str> {
-        let node = &self.nodes[member as usize];
-        match node.plain_key() {
-            Some(span) => Cow::Borrowed(self.slice(span.start as u32, span.end as u32)),
-            None => Cow::Owned(self.escaped_key_of(node)),
-        }
+        members.iter().rev().find(|node| match node.plain_key() {
+            Some((start, len)) => len == key.len() && is_same(&text[start..start + len], key.as_bytes()),
+            None => self.has_key(node, key),
+        })
     }
 
     #[cold]
-    fn escaped_key_of(&self, node: &Node) -> String {
-        string::unescape(self.slice(node.key, node.start))
+    fn search(&self, key: &str) -> Option<&Node> {
+        let (members, sorted) = (self.children(), self.sorted_members());
+        let found = sorted.binary_search_by(|&member| (*self.key_of(&members[member as usize])).cmp(key)).ok()?;
+        Some(&members[sorted[found] as usize])
+    }
+
+    #[cold]
+    fn has_key(&self, member: &Node, key: &str) -> bool {
+        self.key_of(member) == key
+    }
+
+    fn key_of(&self, member: &Node) -> Cow<'_, str> {
+        match member.plain_key() {
+            Some((start, len)) => Cow::Borrowed(self.document().slice(start as u32, (start + len) as u32)),
+            None => Cow::Owned(string::unescape(string::last_in(self.document().slice(0, member.start)))),
+        }
+    }
+
+    #[inline]
+    fn value_of(&self, node: &Node) -> Value {
+        match node.tag {
+            Tag::Null => Value::Unit,
+            Tag::True => Value::True,
+            Tag::False => Value::False,
+            Tag::Int => {
+                // Counted downwards, since the least integer has no opposite.
+                let negated = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 - i64::from(digit - b'0'));
+                Value::Int(match &self.document().bytes()[node.start as usize..node.end as usize] {
+                    [b'-', digits @ ..] => negated(digits),
+                    digits => -negated(digits),
+                })
+            }
+            _ => Value::Json(self.at(node.place)),
+        }
+    }
+
+    /// Only for an array or an object, as is `children`.
+    #[inline]
+    fn header(&self) -> &Node {
+        &self.nodes(self.node().header(), 1)[0]
+    }
+
+    #[inline]
+    fn children(&self) -> &[Node] {
+        self.nodes(self.node().header() + 1, self.header().child_count())
+    }
+}
+
+/// For short slices of one length, where a call of `memcmp` would cost more than the work.
+#[inline]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    match (a.len(), b.len()) {
+        (4..=8, 4..=8) => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+        (2..=3, 2..=3) => a.first_chunk::<2>() == b.first_chunk() && a.last() == b.last(),
+        _ => a == b,
     }
 }
 

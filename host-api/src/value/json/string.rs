@@ -60,3 +60,11 @@ pub fn unescape(mut content: &str) -> String {
         }
     }
 }
+
+/// The content of the last string in checked text.
+pub fn last_in(text: &str) -> &str {
+    let content = &text[..text.rfind('"').unwrap_or(0)];
+    // Within a string, a quote has a backslash before it. Before a string, there is none.
+    let opening = content.rmatch_indices('"').find(|(at, _)| !content[..*at].ends_with('\\'));
+    &content[opening.map_or(0, |(at, _)| at + 1)..]
+}

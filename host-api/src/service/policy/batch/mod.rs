@@ -25,7 +25,7 @@ use crate::{
     scope::{Scope, budget},
     service::{
         BatchSettings, CallSite,
-        flight::{Flight, Ticket, later},
+        flight::{Flight, Ticket},
         key::Key,
         outgoing::Draft,
         reply::{Answer, Payload, Reply},
@@ -188,7 +188,7 @@ impl Member {
     #[inline]
     pub fn subscription(mut self, site: &Rc<CallSite>) -> Subscription {
         let site = site.clone();
-        later(move |cx| {
+        Subscription::later(move |cx| {
             let (slot, is_full) = (self.slot as usize, site.call.settings.is_full);
             let item = ready!(self.ticket.poll(cx, |answer| match answer {
                 Ok(Answer::Items(..)) if is_full => None,
