@@ -12,6 +12,7 @@ mod isolation;
 mod manual;
 mod observe;
 mod recipes;
+mod releases;
 mod samples;
 mod script_tests;
 mod services;

@@ -188,6 +188,7 @@ impl Watcher {
 
     fn read_scripts(&mut self) -> io::Result<(Scripts, Vec<Diagnostic>)> {
         let named = self.project.scripts_dir();
+        tracing::debug!("reading the folder");
         let folder = self.reader.read(named, &mut self.hints)?;
         let known = self.settler.settled.as_ref().map(|scripts| &scripts.apps);
         let candidate = |(app, draft): (String, Draft)| {

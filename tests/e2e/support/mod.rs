@@ -3,19 +3,23 @@
 mod backend;
 mod browser;
 mod client;
+mod etcd;
 mod host;
 mod metrics;
 pub mod page;
 mod project;
+mod relay;
 
 use std::time::{Duration, Instant};
 
 pub use backend::{Answer, Backend, Call};
 pub use browser::Browser;
 pub use client::{Reply, Request, Streamed};
+pub use etcd::{Etcd, private_address};
 pub use host::{Host, TOKEN};
 pub use metrics::metric;
 pub use project::{Project, Ran};
+pub use relay::{Fate, relay};
 
 /// How long anything may take on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(30);

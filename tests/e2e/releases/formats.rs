@@ -1,0 +1,47 @@
+//! Stores that earlier versions wrote must go on working. The fixture is never to be regenerated.
+
+use std::{fs, path::Path};
+
+use super::{ON_FREE_PORTS, Store, files_under, saying, shell};
+use crate::support::{Host, Project};
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/state-v1");
+/// The fixture holds its hash.
+const TOKEN: &str = "weft_06056241821f_8b7a5b4dc4043b8d3a87fb5d9cbe9f7dc4d6d8cf0572eb88";
+
+fn assert_has_the_fixture(host: &Host) {
+    assert_eq!([host.says("/tv"), host.release("/tv")], ["canary", "e70347c9f0aeec1a"]);
+    assert!(host.weft(&["releases", "tv", "--token", TOKEN]).succeeded().stdout.contains("the second"));
+    assert!(host.weft(&["status"]).stdout.contains("videos are forced open"));
+    for word in ["uploaded", "from the folder"] {
+        host.weft(&["rollback", "tv"]).succeeded();
+        assert_eq!(host.says("/tv"), word);
+    }
+}
+
+#[test]
+fn a_state_folder_of_format_1_opens() {
+    let project = Project::new().script("tv.rhai", &saying("from the folder"));
+    shell(&project, &format!("cp -R '{FIXTURE}' .weft"));
+    assert_has_the_fixture(&project.serve());
+}
+
+#[test]
+fn an_etcd_of_format_1_opens() {
+    let (mut store, root) = (Store::etcd(1), Path::new(FIXTURE).join("lone/store"));
+    for path in files_under(&root) {
+        store
+            .cluster()
+            .put(&format!("/weft/{}", path.strip_prefix(&root).unwrap().display()), &fs::read(&path).unwrap());
+    }
+    assert_has_the_fixture(&store.empty_node("a"));
+}
+
+#[test]
+fn a_later_format_is_refused() {
+    Project::new().write(".weft/format", "2\n").run(&ON_FREE_PORTS).failed_with(&["format 2", "format 1"]);
+    let mut store = Store::etcd(1);
+    store.cluster().put("/weft/head/format", b"2");
+    let in_fleet = Project::new().run(&[&ON_FREE_PORTS[..], &["--fleet", &store.cluster().endpoints()]].concat());
+    in_fleet.failed_with(&["format 2", "format 1"]);
+}
