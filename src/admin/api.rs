@@ -5,8 +5,10 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     Json,
     body::Body,
-    extract::{Path, Query, State, rejection::QueryRejection},
+    extract::{Path, Query, Request, State, rejection::QueryRejection},
     http::{StatusCode, header::CONTENT_TYPE},
+    middleware::{self, Next},
+    response::Response,
     routing::{delete, get, post, put},
 };
 use serde::Deserialize;
@@ -39,6 +41,14 @@ pub fn routes() -> Routes {
         .route("/api/breakers/{service}", put(force_breakers))
         .route("/api/tokens", get(tokens).post(create_token))
         .route("/api/tokens/{id}", delete(revoke_token))
+        .route_layer(middleware::from_fn(to_the_end))
+}
+
+/// A client that leaves must not stop a change between the store having it and this node knowing.
+async fn to_the_end(request: Request, next: Next) -> Result<Response, ApiError> {
+    let finished = tokio::spawn(next.run(request)).await;
+    finished
+        .map_err(|_| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "the request failed; the node's log says why"))
 }
 
 /// The route of anything else.

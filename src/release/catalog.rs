@@ -34,16 +34,18 @@ impl Catalog<'_> {
         self.mirror.head().apps.get(self.app).cloned().unwrap_or_default()
     }
 
-    /// Whether the store has ever had this release, even if it has been pruned since.
-    pub async fn has_held(self, id: &str) -> Result<bool> {
-        Ok(self.record().stored(id).is_some() || self.mirror.store.get(&self.pruned_key(id)).await?.is_some())
+    /// Whether a release with this hash, as a whole or of its own files, was once here.
+    pub async fn has_pruned(self, hash: &str) -> Result<bool> {
+        Ok(self.mirror.store.get(&self.pruned_key(hash)).await?.is_some())
     }
 
     /// Applies `change` to the current record, again if another writer was faster.
     /// Returns `event` as it was logged, or `None` if `change` did not log it.
+    /// The files of `upload` are deleted if the record does not come to point to them.
     pub async fn update(
         self,
         event: &Event,
+        upload: Option<&Stored>,
         change: impl Fn(&mut AppRecord) -> Result<(), Failure>,
     ) -> Result<Option<Event>, Failure> {
         let (store, key) = (&self.mirror.store, format!("{APPS}{}", self.app));
@@ -54,12 +56,13 @@ impl Catalog<'_> {
             // A record that is lost or damaged carries on from what this node knew.
             let before: AppRecord = stored.unwrap_or_else(|| AppRecord::clone(&self.record()));
             let mut record = before.clone();
-            if logged(&record).is_none() {
-                change(&mut record)?;
-            }
-            if record != before {
-                for pruned in record.prune() {
-                    store.put(&self.pruned_key(&pruned.id), Bytes::new(), None).await?;
+            let outcome = if logged(&record).is_none() { change(&mut record) } else { Ok(()) };
+            if outcome.is_err() {
+                record = before.clone();
+            } else if record != before {
+                let pruned = record.prune();
+                for key in Vec::from_iter(pruned.iter().flat_map(Stored::hashes).map(|hash| self.pruned_key(hash))) {
+                    store.put(&key, Bytes::new(), None).await?;
                 }
                 let json = serde_json::to_vec(&record).map_err(anyhow::Error::from)?;
                 if !store.put(&key, json.into(), Some(entry.map_or(ABSENT, |entry| entry.revision))).await? {
@@ -67,19 +70,20 @@ impl Catalog<'_> {
                     continue;
                 }
             }
-            // The change is made, whatever becomes of these.
+            // The outcome stands, whatever becomes of these.
             let _ = self.mirror.refresh().await;
-            if let Err(error) = self.sweep(&before, &record).await {
+            if let Err(error) = self.sweep(&before, upload, &record).await {
                 tracing::warn!(app = self.app, "cannot delete old releases: {error:#}");
             }
-            return Ok(logged(&record));
+            return outcome.map(|()| logged(&record));
         }
         Err(anyhow!("too many others are changing `{}`", self.app).into())
     }
 
     pub async fn put_files(self, id: &Arc<str>, files: &Files) -> Result<Stored> {
         let blob = format!("{id}-{}-{}", jiff::Timestamp::now().as_second(), random_hex(4));
-        let stored = Stored { id: id.clone(), blob };
+        let stored =
+            Stored { id: id.clone(), blob, own: Some(content::own_id(self.app, files)).filter(|own| own != id) };
         for (key, chunk) in self.chunks(&stored, serde_json::to_vec(files)?.into()) {
             self.mirror.store.put(&key, chunk, None).await?;
         }
@@ -126,12 +130,13 @@ impl Catalog<'_> {
         Ok(serde_json::from_slice::<Files>(&json).ok().filter(|files| content::id(files) == stored.id))
     }
 
-    async fn sweep(self, before: &AppRecord, after: &AppRecord) -> Result<()> {
+    async fn sweep(self, before: &AppRecord, upload: Option<&Stored>, after: &AppRecord) -> Result<()> {
         let cutoff = jiff::Timestamp::now().as_second() - ABANDONED_AFTER_SECONDS;
         let is_old =
             |blob: &str| blob.split('-').nth(1).and_then(|time| time.parse().ok()).is_some_and(|t: i64| t < cutoff);
         for (key, blob) in self.blobs(&*self.mirror.store).await? {
-            if !points_to(after, &blob) && (points_to(before, &blob) || is_old(&blob)) {
+            let is_known = points_to(before, &blob) || upload.is_some_and(|upload| upload.blob == blob);
+            if !points_to(after, &blob) && (is_known || is_old(&blob)) {
                 self.mirror.store.delete(&key).await?;
             }
         }

@@ -32,7 +32,7 @@ impl Releases {
 
         let action = if canary.is_some() { Action::Canary } else { Action::Deploy };
         let stored = self.catalog(app).put_files(&id, &files).await?;
-        self.change(app, Event { percent: canary, ..Event::new(action, author) }, |record, event| {
+        self.change(app, Event { percent: canary, ..Event::new(action, author) }, Some(&stored), |record, event| {
             if canary.is_some() {
                 return record.set_canary(stored.clone(), event);
             }
@@ -59,7 +59,7 @@ impl Releases {
     pub async fn remove(&self, app: &str, author: Author) -> Result<Event, Failure> {
         self.mirror.refresh().await?;
         self.record(app)?;
-        self.change(app, Event::new(Action::Remove, author), |record, event| {
+        self.change(app, Event::new(Action::Remove, author), None, |record, event| {
             record.live.as_ref().ok_or_else(|| Failure::Conflict(format!("`{app}` is already removed")))?;
             record.remove(event);
             Ok(())
@@ -92,7 +92,7 @@ impl Releases {
         if seen.live_release() != Some(&target.id) {
             self.vet(app, &target.id, &self.files(app, &target).await?).await?;
         }
-        self.change(app, event, |record, event| {
+        self.change(app, event, None, |record, event| {
             if choose(record)? != target {
                 return Err(Failure::Conflict(format!("someone has just changed `{app}`; look, and try again")));
             }
@@ -103,6 +103,9 @@ impl Releases {
     }
 
     async fn vet(&self, app: &str, id: &Arc<str>, files: &Files) -> Result<(), Failure> {
+        if self.live.table().apps.get(app).is_some_and(|serving| serving.live.release == *id) {
+            return Ok(());
+        }
         let outlook = self.outlook.borrow().clone();
         let Err(problems) = self.loader.vet(app, id, files, &outlook.config).await else { return Ok(()) };
         // It may be just what a new config is waiting for.
@@ -118,9 +121,10 @@ impl Releases {
         &self,
         app: &str,
         event: Event,
+        upload: Option<&Stored>,
         change: impl Fn(&mut AppRecord, &Event) -> Result<(), Failure>,
     ) -> Result<Event, Failure> {
-        let logged = self.catalog(app).update(&event, |record| change(record, &event)).await?;
+        let logged = self.catalog(app).update(&event, upload, |record| change(record, &event)).await?;
         let event = logged.expect("every change that succeeds logs its event");
         tracing::info!(app, by = event.by, release = event.release.as_deref(), "{}", event.action.name());
         Ok(event)

@@ -20,6 +20,11 @@ pub fn id<'a>(files: impl IntoIterator<Item = (&'a String, &'a Arc<str>)>) -> Ar
     hex::encode(&hash.finish().as_ref()[..8]).into()
 }
 
+/// A hash of the app's own files, without what they import. With no imports, it is the release's name.
+pub fn own_id(app: &str, files: &Files) -> Arc<str> {
+    id(files.iter().filter(|(path, _)| owner(path) == app))
+}
+
 /// The app that a path belongs to, or `_lib`.
 pub fn owner(path: &str) -> &str {
     match path.split_once('/') {

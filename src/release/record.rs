@@ -30,6 +30,9 @@ pub struct Stored {
     pub id: Arc<str>,
     /// Where its files are. Every upload has its own, so that pruning one can never take another's.
     pub blob: String,
+    /// A hash of the app's own files, if it has imports too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +86,12 @@ pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
+impl Stored {
+    pub fn hashes(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.own.iter().chain([&self.id])
+    }
+}
+
 impl Event {
     pub fn new(action: Action, Author { by, message }: Author) -> Self {
         Self {
@@ -114,6 +123,16 @@ impl AppRecord {
 
     pub fn stored(&self, id: &str) -> Option<&Stored> {
         self.releases.iter().find(|stored| *stored.id == *id)
+    }
+
+    /// Whether a release that is kept has this hash, as a whole or of its own files.
+    pub fn holds(&self, hash: &str) -> bool {
+        self.releases.iter().flat_map(Stored::hashes).any(|held| **held == *hash)
+    }
+
+    /// The hash of the live release's own files, if a folder made it live.
+    pub fn published_own(&self) -> Option<&Arc<str>> {
+        self.live.as_ref()?.own.as_ref()
     }
 
     /// The release whose name starts so.

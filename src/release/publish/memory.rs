@@ -61,7 +61,7 @@ impl AppMemory {
     }
 
     pub fn is_news(&self, candidate: &Candidate, record: &AppRecord) -> bool {
-        let published_own = published_own(record);
+        let published_own = record.published_own();
         if record.version == 0 {
             return true;
         }
@@ -84,11 +84,12 @@ impl AppMemory {
 
     /// Whether what is live is what the folder had.
     pub fn may_remove(&self, record: &AppRecord) -> bool {
-        self.settled.as_ref().is_some_and(|settled| published_own(record) == Some(&settled.own))
+        self.settled.as_ref().is_some_and(|settled| record.published_own() == Some(&settled.own))
     }
 }
 
-/// The hash of the live release's own files, if a folder made it live.
-fn published_own(record: &AppRecord) -> Option<&Arc<str>> {
-    record.live.as_ref()?.own.as_ref()
+/// For a node with no memory: the hash that makes its folder stale if the store has ever held it.
+/// Old files are stale even with newer imports, unless they are the very files that a folder has made live.
+pub fn mark_of_age<'a>(candidate: &'a Candidate, record: &AppRecord) -> &'a str {
+    if record.published_own() == Some(&candidate.own) { &candidate.id } else { &candidate.own }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use memory::{AppMemory, Memory};
+use memory::{AppMemory, Memory, mark_of_age};
 use tokio::{sync::watch, time::sleep};
 use weft_host_api::{Diagnostic, config::Config};
 
@@ -32,6 +32,7 @@ pub struct Publisher {
     has_memory: bool,
     refusals: BTreeMap<String, Refusal>,
     must_retry: bool,
+    is_retrying: bool,
 }
 
 /// Kept so that nothing is checked or logged twice.
@@ -45,7 +46,7 @@ impl Publisher {
     pub fn new(node: Arc<Releases>) -> Self {
         let (memory, outlooks) = (node.notes.recall::<Memory>(memory::FILE), node.outlook.subscribe());
         let (has_memory, memory) = (memory.is_some(), memory.unwrap_or_default());
-        Self { node, outlooks, memory, has_memory, refusals: BTreeMap::new(), must_retry: false }
+        Self { node, outlooks, memory, has_memory, refusals: BTreeMap::new(), must_retry: false, is_retrying: false }
     }
 
     pub async fn run(mut self) {
@@ -60,7 +61,7 @@ impl Publisher {
 
     pub async fn pass(&mut self) {
         let Outlook { config, waiting, scripts } = self.outlooks.borrow_and_update().clone();
-        self.must_retry = false;
+        self.is_retrying = std::mem::take(&mut self.must_retry);
         // An empty folder that is not the one that held the apps is a volume that failed to mount, or the like.
         let is_real = |it: &Arc<Scripts>| !it.apps.is_empty() || self.memory.root.is_none_or(|root| root == it.root);
         let Some(scripts) = scripts.filter(is_real) else { return };
@@ -141,7 +142,7 @@ impl Publisher {
                 }
                 (Err(failure), _) => {
                     candidate.inspect(|candidate| memory.delay(candidate, &record));
-                    if self.node.head().problem.is_none() {
+                    if self.node.head().problem.is_none() && !self.is_retrying {
                         tracing::warn!(app, "cannot publish the change yet: {failure}");
                     }
                     self.must_retry = true;
@@ -165,8 +166,13 @@ impl Publisher {
         self.require_store()?;
         // A name that cannot be an app's must not become a key. Loading says what is wrong with it.
         let may_be_stale = !self.has_memory && memory.settled.is_none() && content::check_app_name(app).is_ok();
-        let is_news = |record: &AppRecord| memory.is_news(candidate, record);
-        if !needs_repair && (!is_news(&catalog.record()) || may_be_stale && catalog.has_held(&candidate.id).await?) {
+        let is_news = |record: &AppRecord| {
+            memory.is_news(candidate, record) && !(may_be_stale && record.holds(mark_of_age(candidate, record)))
+        };
+        let record = catalog.record();
+        if !needs_repair
+            && (!is_news(&record) || may_be_stale && catalog.has_pruned(mark_of_age(candidate, &record)).await?)
+        {
             return Ok(());
         }
         self.node.loader.vet(app, &candidate.id, &candidate.files, config).await.map_err(refuse)?;
@@ -176,14 +182,14 @@ impl Publisher {
         let change = |record: &mut AppRecord| {
             if needs_repair && record.live_release() == Some(&stored.id) {
                 record.releases.iter_mut().filter(|it| it.id == stored.id).for_each(|it| *it = stored.clone());
-            } else if is_news(record) && !(may_be_stale && record.stored(&stored.id).is_some()) {
+            } else if is_news(record) {
                 // A canary is an upload, so it too holds until the app's own files change.
                 record.canary.take_if(|_| !memory.has_same_own_files(candidate));
                 record.set_live(stored.clone(), &event);
             }
             Ok(())
         };
-        catalog.update(&event, change).await.map(drop)
+        catalog.update(&event, Some(&stored), change).await.map(drop)
     }
 
     async fn withdraw(&self, app: &str) -> Result<(), Failure> {
@@ -199,7 +205,7 @@ impl Publisher {
             }
             Ok(())
         };
-        self.node.catalog(app).update(&event, change).await.map(drop)
+        self.node.catalog(app).update(&event, None, change).await.map(drop)
     }
 
     /// Whether the store's files of the live release are damaged, and the folder has them whole.

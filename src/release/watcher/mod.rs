@@ -70,8 +70,7 @@ pub struct Candidate {
 
 impl Candidate {
     fn of(app: &str, Draft { files, problems, .. }: Draft) -> Self {
-        let own = content::id(files.iter().filter(|(path, _)| content::owner(path) == app));
-        Self { id: content::id(&files), own, files, problems }
+        Self { id: content::id(&files), own: content::own_id(app, &files), files, problems }
     }
 }
 

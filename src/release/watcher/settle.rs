@@ -83,3 +83,60 @@ impl RootId {
         Self(std::os::unix::fs::MetadataExt::ino(folder), folder.created().ok())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::release::Draft;
+
+    /// Readings of the folder with this inode, in milliseconds from the start.
+    struct Timeline(Settler, Instant);
+
+    impl Timeline {
+        fn starting_with(paths: &[&str]) -> Self {
+            let mut timeline = Self(Settler::default(), Instant::now());
+            timeline.see(0, 1, paths, true);
+            timeline
+        }
+
+        /// Returns the paths that have settled.
+        fn see(&mut self, millis: u64, inode: u64, paths: &[&str], is_calm: bool) -> Vec<String> {
+            let mut drafts = BTreeMap::<&str, Draft>::new();
+            for path in paths {
+                drafts.entry(super::super::content::owner(path)).or_default().files.insert((*path).into(), "".into());
+            }
+            let apps = drafts.into_iter().map(|(app, draft)| (app.into(), Arc::new(Candidate::of(app, draft))));
+            let found = Scripts { root: RootId(inode, None), path: "scripts".into(), apps: apps.collect() };
+            self.0.see(Some(found), is_calm, self.1 + Duration::from_millis(millis));
+            self.0.settled.iter().flat_map(|it| it.apps.values()).flat_map(|it| it.files.keys().cloned()).collect()
+        }
+    }
+
+    #[test]
+    fn amid_other_changes_an_app_must_look_the_same_twice() {
+        let mut folder = Timeline::starting_with(&[]);
+        assert!(folder.see(10, 1, &["tv/a"], false).is_empty());
+        assert!(folder.see(50, 1, &["tv/a", "tv/b"], false).is_empty());
+        assert_eq!(folder.see(90, 1, &["tv/a", "tv/b", "web/a"], false), ["tv/a", "tv/b"]);
+    }
+
+    #[test]
+    fn a_deletion_settles_soon_but_not_at_once() {
+        let mut folder = Timeline::starting_with(&["tv/a"]);
+        assert_eq!(folder.see(10, 1, &[], true), ["tv/a"]);
+        assert!(folder.see(60, 1, &[], true).is_empty());
+    }
+
+    #[test]
+    fn a_folder_that_is_slowly_deleted_and_filled_again_loses_nothing() {
+        let all = ["tv/a", "tv/b", "web/a"];
+        let mut folder = Timeline::starting_with(&all);
+        assert_eq!(folder.see(10, 1, &all[..1], false), all);
+        assert_eq!(folder.see(500, 1, &all[..1], false), all);
+        assert_eq!(folder.see(600, 2, &[], true), all);
+        assert_eq!(folder.see(9000, 2, &[], true), all);
+        assert_eq!(folder.see(9100, 2, &all[..2], true), all);
+        assert_eq!(folder.see(9900, 2, &all[..2], true), all);
+        assert_eq!(folder.see(10_200, 2, &all[..2], true), all[..2]);
+    }
+}

@@ -26,6 +26,14 @@ against_both! {
     breakers_are_forced_for_a_time,
 }
 
+fn stored_chunks(store: &Store, host: &Host) -> usize {
+    let keys = match &store.0 {
+        Some(etcd) => etcd.dump().into_iter().map(|(key, _)| key).collect(),
+        None => Vec::from_iter(files_under(&host.project.path(".weft")).iter().map(|it| it.display().to_string())),
+    };
+    keys.iter().filter(|key| key.contains("/releases/")).count()
+}
+
 fn rollbacks_walk_back_through_a_history_that_says_who_and_why(store: Store) {
     let host = store.empty_node("a");
     let releases = ["one", "two", "three"].map(|word| {
@@ -64,6 +72,7 @@ fn a_canary_gets_its_share_until_it_is_promoted_or_rolled_back(store: Store) {
     let host = store.empty_node("a");
     let words = || BTreeSet::from_iter((0..40).map(|_| host.says("/tv"))).into_iter().collect::<Vec<_>>();
     host.deploy("tv", "one", &["--canary", "50"]).failed_with(&["needs a live release"]);
+    assert_eq!(stored_chunks(&store, &host), 0);
     host.deploy("tv", "one", &[]).succeeded();
     host.weft(&["promote", "tv"]).failed_with(&["no canary"]);
     host.deploy("tv", "two", &["--canary", "50"]).succeeded();
@@ -95,7 +104,7 @@ fn an_upload_or_rollback_holds_until_the_apps_own_files_change(store: Store) {
     let library = |number| project.script("_lib/l.rhai", &format!("fn it() {{ {number} }}"));
     (own("a"), library(1));
     let host = store.node(&project, "a");
-    let stays = |word| {
+    let stays = |host: &Host, word| {
         host.settle();
         assert_eq!(host.says("/tv"), word);
     };
@@ -104,15 +113,20 @@ fn an_upload_or_rollback_holds_until_the_apps_own_files_change(store: Store) {
 
     host.deploy("tv", "upload", &[]).succeeded();
     library(3);
-    stays("upload");
+    stays(&host, "upload");
+    // Nor does it count as new content for a node with no memory, though no release has held that library.
+    host.stop();
+    shell(&project, "rm .weft/*/folder.json");
+    let host = store.node(&project, "a");
+    stays(&host, "upload");
     own("b");
     host.comes_to_say("/tv", "b3");
     host.weft(&["rollback", "tv"]).succeeded();
     library(4);
-    stays("upload");
+    stays(&host, "upload");
 
     fs::remove_file(project.path("scripts/tv.rhai")).unwrap();
-    stays("upload");
+    stays(&host, "upload");
     own("c");
     host.comes_to_say("/tv", "c4");
     fs::remove_file(project.path("scripts/tv.rhai")).unwrap();
@@ -123,7 +137,7 @@ fn an_upload_or_rollback_holds_until_the_apps_own_files_change(store: Store) {
     host.wait_for_log("_lib/late");
     host.deploy("tv", "fix", &[]).succeeded();
     project.script("_lib/late.rhai", "fn it() { 5 }");
-    stays("fix");
+    stays(&host, "fix");
 }
 
 fn a_node_remembers_its_folder_and_a_stale_one_undoes_nothing(store: Store) {
@@ -147,17 +161,13 @@ fn a_node_remembers_its_folder_and_a_stale_one_undoes_nothing(store: Store) {
     assert_eq!([host.says("/tv"), host.says("/gone")], ["three", "404"]);
 }
 
-fn old_releases_are_pruned_and_still_known(mut store: Store) {
+fn old_releases_are_pruned_and_still_known(store: Store) {
     let host = store.empty_node("a");
     let releases: Vec<_> =
         (0..105).map(|n| host.upload("tv", &format!("v{n}")).expect(200).json()["release"].take()).collect();
     let kept: Vec<_> = releases[4..].iter().rev().cloned().collect();
     assert_eq!(host.detail("tv")["releases"], Value::from(kept));
-    let stored = match store.0.is_some() {
-        true => store.cluster().dump().iter().filter(|(key, _)| key.starts_with("/weft/releases/")).count(),
-        false => files_under(&host.project.path(".weft/lone/store/releases")).len(),
-    };
-    assert_eq!(stored, 101);
+    assert_eq!(stored_chunks(&store, &host), 101);
     host.weft(&["rollback", "tv", releases[3].as_str().unwrap()]).failed_with(&["no release"]);
     host.weft(&["rollback", "tv", releases[4].as_str().unwrap()]).succeeded();
     assert_eq!(host.says("/tv"), "v4");
@@ -193,22 +203,17 @@ fn a_damaged_release_is_never_served(store: Store) {
 }
 
 fn a_release_that_killed_the_process_is_set_aside(store: Store) {
-    let (project, mut host) = (Project::new(), None::<Host>);
-    let mut restart = |running: &str| {
-        host.take().into_iter().for_each(Host::stop);
-        project.write(".weft/running", running);
-        let new = host.insert(store.node(&project, "a"));
-        (new.says("/tv"), new.weft(&["status"]).stdout)
-    };
-    let setup = store.node(&project, "a");
-    ["good", "fatal"].into_iter().for_each(|word| drop(setup.deploy("tv", word, &[]).succeeded()));
-    let release = setup.release("/tv");
-    setup.stop();
+    let project = Project::new();
+    let mut host = store.node(&project, "a");
+    ["good", "fatal"].into_iter().for_each(|word| drop(host.deploy("tv", word, &[]).succeeded()));
+    let release = host.release("/tv");
+    // What a process leaves that dies under a script, and then a restart with no crash.
     for running in [&format!("{release} tv"), ""] {
-        let (word, status) = restart(running);
-        assert!(word == "good" && status.contains(&format!("release {release} is set aside")), "{word}\n{status}");
+        host.stop();
+        host = store.node(&project.write(".weft/running", running), "a");
+        assert_eq!(host.says("/tv"), "good");
+        assert!(host.weft(&["status"]).stdout.contains(&format!("release {release} is set aside")));
     }
-    let host = host.unwrap();
     host.wait_for_log("set aside");
     host.deploy("tv", "fatal", &[]).succeeded();
     assert_eq!(host.says("/tv"), "fatal");
@@ -231,7 +236,7 @@ fn tokens_are_scoped_hashed_and_revocable(store: Store) {
     host.weft(&["status", "--token", &token.replace(secret, &"0".repeat(48))]).failed_with(&["unknown"]);
 
     let on_disk = files_under(&host.project.path(".weft")).into_iter().filter_map(|it| fs::read_to_string(it).ok());
-    let in_etcd = store.0.iter().flat_map(|etcd| etcd.dump()).map(|(key, value)| key + &value);
+    let in_etcd = store.0.iter().flat_map(|etcd| etcd.dump()).map(|(key, value)| format!("{key}{value}"));
     let listed = host.weft(&["token", "list", "--json"]).succeeded().stdout;
     assert!(!on_disk.chain(in_etcd).chain([host.log(), listed.clone()]).any(|text| text.contains(secret)));
 

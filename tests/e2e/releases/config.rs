@@ -33,7 +33,7 @@ fn a_new_config_applies_to_the_same_release() {
 #[test]
 fn a_bad_config_is_refused_also_after_a_restart() {
     let (project, mut host) = start();
-    let cases = [("[limits]\ncpus = 1", "weft.toml:2"), (&with_var("new", "two"), "live releases fail against it")];
+    let cases = [("[limits]\ncpus = 1", "weft.toml:2"), (&with_var("newer", "two"), "live releases fail against it")];
     for (config, cause) in cases {
         project.config(config);
         for _ in ["running", "restarted"] {
@@ -69,21 +69,21 @@ fn a_config_that_vanishes_lifts_no_restriction() {
 #[test]
 fn a_refused_script_is_tried_again_under_a_new_config() {
     let (project, host) = start();
-    project.script("tv.rhai", &reading("new"));
+    project.script("tv.rhai", &reading("newer"));
     host.wait_for_log("tv.rhai:1");
-    project.config(&with_var("new = \"two\", old", "one"));
+    project.config(&with_var("newer = \"two\", old", "one"));
     host.comes_to_say("/tv", "two");
 }
 
 #[test]
 fn a_config_and_scripts_that_need_each_other_converge_in_any_order() {
     let (project, host) = start();
-    project.config(&with_var("new", "two"));
+    project.config(&with_var("newer", "two"));
     host.wait_for_log("live releases fail against it");
-    project.script("tv.rhai", &reading("new"));
+    project.script("tv.rhai", &reading("newer"));
     host.wait_for_log("`tv` does not load");
     assert_eq!([host.says("/tv"), host.says("/phone")], ["one", "one"]);
-    project.script("phone.rhai", &reading("new"));
+    project.script("phone.rhai", &reading("newer"));
     host.comes_to_say("/tv", "two");
     assert_eq!(host.says("/phone"), "two");
 
@@ -102,9 +102,9 @@ fn a_config_and_scripts_that_need_each_other_converge_in_any_order() {
 fn an_upload_can_be_what_a_config_waits_for() {
     let project = Project::new().config(&with_var("old", "one")).script("tv.rhai", &reading("old"));
     let host = project.serve();
-    project.config(&with_var("new", "two"));
+    project.config(&with_var("newer", "two"));
     eventually("the config waits", || host.status()["nodes"][0]["config_problems"][0].is_object());
-    host.weft_in(&Project::new().script("tv.rhai", &reading("new")), &["deploy", "tv"]).succeeded();
+    host.weft_in(&Project::new().script("tv.rhai", &reading("newer")), &["deploy", "tv"]).succeeded();
     assert_eq!(host.says("/tv"), "two");
     host.weft(&["rollback", "tv"]).failed_with(&["does not load", "vars::old"]);
 }

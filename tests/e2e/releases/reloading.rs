@@ -159,7 +159,8 @@ fn five_thousand_files_arrive_at_once() {
     }
     for app in 0..20 {
         host.comes_to_say(&format!("/app{app}/page{}", 4980 + app), &format!("p{}", 4980 + app));
-        assert_eq!(host.detail(&format!("app{app}"))["endpoints"].as_array().unwrap().len(), 250);
+        let endpoints = || host.detail(&format!("app{app}"))["endpoints"].as_array().unwrap().len();
+        eventually("it serves all of the app", || endpoints() == 250);
     }
 }
 
