@@ -41,15 +41,8 @@ def write(path: Path, text: str) -> None:
 
 
 @dataclass
-class Host:
+class Running:
     process: subprocess.Popen[str]
-    url: str
-    admin_url: str
-
-    @property
-    def address(self) -> tuple[str, int]:
-        name, port = self.url.removeprefix("http://").split(":")
-        return name, int(port)
 
     def memory(self) -> int:
         """Resident bytes."""
@@ -58,6 +51,17 @@ class Host:
     def cpu_seconds(self) -> float:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@dataclass
+class Host(Running):
+    url: str
+    admin_url: str
+
+    @property
+    def address(self) -> tuple[str, int]:
+        name, port = self.url.removeprefix("http://").split(":")
+        return name, int(port)
 
 
 def serve(folder: Path, *options: str) -> AbstractContextManager[Host]:
@@ -93,8 +97,7 @@ def backend() -> Iterator[str]:
     subprocess.run(
         ["cargo", "build", "--quiet", "--release", "--target-dir", target], cwd=BENCH / "backend", check=True
     )
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     process = subprocess.Popen([target / "release/bench-backend", str(port)])
     try:
         wait_until("the backend listens", lambda: fetch(f"http://127.0.0.1:{port}/_calls")[0] == 200)
@@ -102,6 +105,33 @@ def backend() -> Iterator[str]:
     finally:
         process.kill()
         process.wait()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def etcd(members: int) -> Iterator[tuple[list[str], list[Running]]]:
+    """A cluster with etcd's default timing: its endpoints, and its members."""
+    urls, peers = ([f"http://127.0.0.1:{free_port()}" for _ in range(members)] for _ in range(2))
+    cluster = ",".join(f"m{index}={peer}" for index, peer in enumerate(peers))
+    running = []
+    with project({}) as folder:
+        try:
+            for index, (url, peer) in enumerate(zip(urls, peers, strict=True)):
+                command = f"""etcd --name m{index} --initial-cluster {cluster} --listen-client-urls {url}
+                    --advertise-client-urls {url} --listen-peer-urls {peer} --initial-advertise-peer-urls {peer}"""
+                running.append(
+                    Running(subprocess.Popen(command.split(), cwd=folder, stderr=subprocess.DEVNULL, text=True))
+                )
+            wait_until("etcd is healthy", lambda: all(fetch(f"{url}/health")[0] == 200 for url in urls))
+            yield urls, running
+        finally:
+            for member in running:
+                member.process.kill()
+                member.process.wait()
 
 
 def fetch(url: str, body: bytes | None = None) -> tuple[int, bytes]:

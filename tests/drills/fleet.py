@@ -1,0 +1,59 @@
+#!/usr/bin/env python3
+"""Times a deploy and a save until the last of 20 nodes on a 3-member etcd answers with it, under load."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import rig
+from versions import Load, files_of, save, wait_for
+
+NODES, ROUNDS, LIMIT_MS = 20, 40, 500
+
+
+@contextmanager
+def fleet(nodes: int, endpoints: list[str]) -> Iterator[tuple[Path, list[rig.Host]]]:
+    """The folder that the first node watches, and the nodes."""
+    with ExitStack() as stack:
+        roots = [stack.enter_context(rig.project({})) for _ in range(nodes)]
+        save(roots[0], 0)
+        options = ["--fleet", ",".join(endpoints), "--workers", "1"]
+        hosts = [stack.enter_context(rig.serve(roots[0], *options, "--scripts", "scripts"))]
+        hosts += [stack.enter_context(rig.serve(root, *options)) for root in roots[1:]]
+        yield roots[0], hosts
+
+
+def time_deploy(hosts: list[rig.Host], version: int) -> float:
+    """Milliseconds from starting `weft deploy` until it has ended and every node has answered with the release."""
+    with rig.project(files_of(version)) as root:
+        command = [rig.binary(), "deploy", "tv", "--host", hosts[version % len(hosts)].admin_url, "--token", rig.TOKEN]
+        start = time.monotonic()
+        subprocess.run(command, cwd=root, check=True, stdout=subprocess.DEVNULL)
+        wait_for(hosts, version)
+        return (time.monotonic() - start) * 1000
+
+
+def time_save(root: Path, hosts: list[rig.Host], version: int) -> float:
+    start = time.monotonic()
+    save(root, version)
+    wait_for(hosts, version)
+    return (time.monotonic() - start) * 1000
+
+
+def main() -> None:
+    verdict = rig.Verdict()
+    with rig.etcd(members=3) as (endpoints, _), fleet(NODES, endpoints) as (root, hosts):
+        load = Load(hosts, connections=1, pause=0.01)
+        deploys = sorted(time_deploy(hosts, 1 + turn) for turn in range(ROUNDS))
+        saves = sorted(time_save(root, hosts, 1000 + turn) for turn in range(ROUNDS))
+        for kind, times in (("deploy", deploys), ("save", saves)):
+            median, p95 = times[ROUNDS // 2], times[ROUNDS * 95 // 100 - 1]
+            verdict.check(p95 < LIMIT_MS, f"{kind} to {NODES} nodes: median {median:.0f} ms, p95 {p95:.0f} (under 500)")
+        load.judge(verdict)
+    verdict.exit()
+
+
+if __name__ == "__main__":
+    main()
