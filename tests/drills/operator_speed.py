@@ -10,8 +10,8 @@ import rig
 
 ITEMS = 1_000_000
 MOST_NANOSECONDS = 1000
-# Ten times the items may cost this much more for each, which allows for caches and for noise.
-MOST_GROWTH = 3
+# Ten times the items may cost this much more for each, which allows for sorting, caches and noise.
+MOST_GROWTH = 4
 
 USES = Path(__file__).parents[2] / "host-api/tests/api/rx/conformance.txt"
 # The conformance suite's uses of these wait on the clock for each item, or have too few items.

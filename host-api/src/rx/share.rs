@@ -75,7 +75,9 @@ struct Run {
     base: usize,
     subscribers: usize,
     next_id: usize,
-    waiting: Arc<Waiting>,
+    /// A lone subscriber gives upstream its own waker, which takes no lock.
+    lone_waiter: Option<Waker>,
+    waiting: Option<Arc<Waiting>>,
 }
 
 /// Any subscriber may poll upstream, and any may stall, so upstream wakes all that wait.
@@ -118,7 +120,8 @@ impl Multicast {
             base: 0,
             subscribers: 0,
             next_id: 0,
-            waiting: Arc::default(),
+            lone_waiter: None,
+            waiting: None,
         })))
     }
 }
@@ -131,8 +134,9 @@ impl Source for Multicast {
             && let Some(source) = run.source.take()
         {
             run.upstream = source.subscribe();
-            run.waiting.wake_all(handoff::wake);
+            run.wake_waiting();
         }
+        run.lone_waiter.take().iter().for_each(handoff::wake);
         (run.subscribers, run.next_id) = (run.subscribers + 1, run.next_id + 1);
         let position = if run.replays { 0 } else { run.base + run.log.len() };
         Subscription::new(Subscriber { run: self.0.clone(), id: run.next_id, position })
@@ -145,29 +149,50 @@ impl Source for Multicast {
 
 impl Run {
     /// Reads one more signal from upstream, or arranges for this subscriber to hear of it.
-    fn advance(&mut self, id: usize, cx: &Context<'_>) -> Poll<()> {
-        let mut polled = Poll::Pending;
-        self.waiting.0.lock().was_woken = false;
-        if self.source.is_none() && (self.replays || self.log.len() < SHARE_LAG) {
-            polled = self.upstream.poll(&mut Context::from_waker(&self.waiting.clone().into()));
+    fn advance(&mut self, id: usize, cx: &mut Context<'_>) -> Poll<()> {
+        let signal = if self.subscribers == 1 {
+            let polled = self.poll_upstream(cx);
+            self.lone_waiter = polled.is_pending().then(|| cx.waker().clone());
+            ready!(polled)
+        } else {
+            ready!(self.poll_for_all(id, cx))
+        };
+        match signal {
+            Some(Ok(item)) => self.log.push_back((item, self.subscribers)),
+            ending => self.ending = Some(ending),
         }
-        match polled {
-            Poll::Ready(Some(Ok(item))) => self.log.push_back((item, self.subscribers)),
-            Poll::Ready(ending) => self.ending = Some(ending),
-            Poll::Pending => {
-                let mut waiting = self.waiting.0.lock();
-                if waiting.was_woken {
-                    drop(waiting);
-                    cx.waker().wake_by_ref();
-                } else {
-                    waiting.wakers.insert(id, cx.waker().clone());
-                }
-                return Poll::Pending;
-            }
-        }
-        self.waiting.0.lock().wakers.remove(&id);
-        self.waiting.wake_all(handoff::wake);
         Poll::Ready(())
+    }
+
+    fn poll_upstream(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
+        let may_read = self.source.is_none() && (self.replays || self.log.len() < SHARE_LAG);
+        if may_read { self.upstream.poll(cx) } else { Poll::Pending }
+    }
+
+    fn poll_for_all(&mut self, id: usize, cx: &Context<'_>) -> Poll<Signal> {
+        let waiting = self.waiting.get_or_insert_default().clone();
+        {
+            let mut state = waiting.0.lock();
+            state.wakers.remove(&id);
+            state.was_woken = false;
+        }
+        let polled = self.poll_upstream(&mut Context::from_waker(&waiting.clone().into()));
+        if polled.is_ready() {
+            waiting.wake_all(handoff::wake);
+            return polled;
+        }
+        let mut state = waiting.0.lock();
+        if state.was_woken {
+            drop(state);
+            cx.waker().wake_by_ref();
+        } else {
+            state.wakers.insert(id, cx.waker().clone());
+        }
+        Poll::Pending
+    }
+
+    fn wake_waiting(&self) {
+        self.waiting.iter().for_each(|waiting| waiting.wake_all(handoff::wake));
     }
 
     /// Counts these items as read by one subscriber, and forgets those that all have read.
@@ -181,7 +206,7 @@ impl Run {
             self.base += 1;
         }
         if was_full && self.log.len() < SHARE_LAG {
-            self.waiting.wake_all(handoff::wake);
+            self.wake_waiting();
         }
     }
 }
@@ -225,7 +250,10 @@ impl Drop for Subscriber {
     fn drop(&mut self) {
         // It is borrowed only if a panic is unwinding through it.
         let Ok(mut run) = self.run.try_borrow_mut() else { return };
-        run.waiting.0.lock().wakers.remove(&self.id);
+        run.lone_waiter = None;
+        if let Some(waiting) = &run.waiting {
+            waiting.0.lock().wakers.remove(&self.id);
+        }
         let end = run.base + run.log.len();
         run.mark_read(self.position..end);
         run.subscribers -= 1;

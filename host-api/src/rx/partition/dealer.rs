@@ -99,12 +99,12 @@ impl Drop for Reader {
         // It is borrowed only if a panic is unwinding through it.
         let Ok(mut dealer) = self.dealer.try_borrow_mut() else { return };
         dealer.parts.abandon(self.id);
-        if dealer.parts.full.is_some_and(|full| !dealer.parts.lanes.contains_key(&full)) {
+        if dealer.parts.full.is_some_and(|full| !dealer.parts.in_order.contains(&full)) {
             dealer.unblock();
         }
         dealer.step_down(self.id);
         // Open parts are the newest, so if the last is closed then no item has anywhere to go.
-        if dealer.parts.lanes.last_key_value().is_none_or(|(_, lane)| lane.is_closed) {
+        if dealer.parts.in_order.last().copied().is_none_or(|last| dealer.parts.lane(last).is_closed) {
             let source = std::mem::replace(&mut dealer.source, Subscription::empty());
             drop(dealer);
             drop(source);
@@ -201,10 +201,10 @@ impl Dealer {
 
     /// Parts end in the order in which they opened, so that their totals come out in that order too.
     fn poll_turn_to_end(&mut self, me: PartId, cx: &Context<'_>) -> Poll<()> {
-        let (&first, lane) = self.parts.lanes.first_key_value().expect("a lane lasts as long as its reader");
+        let first = self.parts.in_order.first().copied().unwrap_or(me);
         if first == me {
             self.step += 1;
-        } else if lane.is_subscribed && self.yields(me, ROUND) {
+        } else if self.parts.lane(first).is_subscribed && self.yields(me, ROUND) {
             handoff::wake(cx.waker());
             return Poll::Pending;
         }

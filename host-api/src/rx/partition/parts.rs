@@ -1,9 +1,11 @@
 //! The items that have been dealt and not yet read, and who waits for which.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeSet, VecDeque},
     task::Waker,
 };
+
+use foldhash::HashMap;
 
 use crate::{
     Value,
@@ -28,7 +30,9 @@ pub(super) struct Lane {
 }
 
 pub(super) struct Parts {
-    pub lanes: BTreeMap<PartId, Lane>,
+    lanes: HashMap<PartId, Lane>,
+    /// The keys of `lanes`.
+    pub in_order: BTreeSet<PartId>,
     /// Parts that the outer stream has yet to emit, with their keys.
     pub unannounced: VecDeque<(PartId, Option<Value>)>,
     /// The lanes that have a waker.
@@ -43,9 +47,10 @@ pub(super) struct Parts {
 
 impl Parts {
     pub fn new() -> Self {
-        let lanes = BTreeMap::from([(OUTER, Lane::default())]);
+        let lanes = HashMap::from_iter([(OUTER, Lane::default())]);
         Self {
             lanes,
+            in_order: BTreeSet::from([OUTER]),
             unannounced: VecDeque::new(),
             waiting: BTreeSet::new(),
             full: None,
@@ -60,6 +65,7 @@ impl Parts {
         self.next_id += 1;
         if self.lanes.contains_key(&OUTER) {
             self.lanes.insert(self.next_id, Lane::default());
+            self.in_order.insert(self.next_id);
             self.unannounced.push_back((self.next_id, key));
             self.wake(OUTER);
             if self.unannounced.len() >= BACKLOG {
@@ -112,9 +118,10 @@ impl Parts {
     pub fn abandon(&mut self, id: PartId) {
         self.stop_waiting(id);
         self.lanes.remove(&id);
+        self.in_order.remove(&id);
         if id == OUTER {
             for (unseen, _) in std::mem::take(&mut self.unannounced) {
-                self.lanes.remove(&unseen);
+                self.abandon(unseen);
             }
         }
     }
