@@ -11,6 +11,7 @@ mod endpoints;
 mod isolation;
 mod manual;
 mod observe;
+mod pipeline_batches;
 mod recipes;
 mod releases;
 mod samples;

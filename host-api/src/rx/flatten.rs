@@ -16,11 +16,11 @@ use crate::{Result, value::Func};
 
 impl Observable {
     pub fn flat_map(self, make: Func, concurrency: usize) -> Self {
-        self.flatten("flat_map", make, concurrency, Outer::as_they_come)
+        self.flatten("flat_map", make, concurrency, Outer::by_arrival)
     }
 
     pub fn concat_map(self, make: Func) -> Self {
-        self.flatten("concat_map", make, 1, Outer::as_they_come)
+        self.flatten("concat_map", make, 1, Outer::by_arrival)
     }
 
     pub fn flat_map_ordered(self, make: Func, concurrency: usize) -> Self {
@@ -106,7 +106,7 @@ impl Outer {
         if running == 0 && self.feed.has_ended() { COMPLETE } else { Poll::Pending }
     }
 
-    fn as_they_come(mut self) -> Subscription {
+    fn by_arrival(mut self) -> Subscription {
         let (mut inners, mut streak) = (Fan::new(), 0_u32);
         settling(move |cx| {
             inners.begin(cx);

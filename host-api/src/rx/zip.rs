@@ -48,8 +48,13 @@ pub fn zip(inputs: Inputs, combine: Option<Func>) -> Observable {
         let capacity = inputs.iter().map(Observable::read_ahead).min().unwrap_or(0).max(1);
         let mut zip =
             Zip { inputs: Fan::new(), combine: combine.clone(), lacking: inputs.len(), capacity, is_over: false };
-        for subscription in subscriptions {
-            zip.inputs.add(subscription, Queue::default());
+        for mut subscription in subscriptions {
+            let mut queue = Queue::default();
+            if let Some(Ok(item)) = subscription.take_ready() {
+                queue.push(item);
+                zip.lacking -= 1;
+            }
+            zip.inputs.add(subscription, queue);
         }
         settling(move |cx| zip.poll(cx))
     })
@@ -72,7 +77,7 @@ impl Zip {
         }
         self.inputs.begin(cx);
         while let Some(index) = self.inputs.next_due() {
-            if self.inputs[index].len() >= self.capacity {
+            if self.inputs.has_ended(index) || self.inputs[index].len() >= self.capacity {
                 continue;
             }
             match self.inputs.poll(index, cx)? {

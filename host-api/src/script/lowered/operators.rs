@@ -64,6 +64,11 @@ impl Binary {
                 budget::spend(left.len().min(right.len()) / 1024).ok()?;
                 self.compare(left.cmp(&right))
             }
+            (Kind::Array, Kind::Array) if self == Self::Add => {
+                let (left, right) = (left.as_array()?, right.as_array()?);
+                budget::reserve((left.len() + right.len()) * size_of::<Value>()).ok()?;
+                Some(left.iter().chain(right.iter()).collect())
+            }
             (Kind::Bool, Kind::Bool) => self.compare(left.as_bool().cmp(&right.as_bool())),
             (left @ Kind::Unit, right) | (left, right @ Kind::Unit) if matches!(self, Self::Equal | Self::NotEqual) => {
                 Some(((left == right) == (self == Self::Equal)).into())
