@@ -11,10 +11,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{
-    Worker,
-    link::{Order, Socket},
-};
+use super::{Worker, link::Order, socket::Socket};
 
 /// Also about as much of a stream as waits here for a slow client.
 const LARGEST_HEAD: usize = 64 << 10;

@@ -1,20 +1,9 @@
 //! What a connection is waiting for, and how long it may.
 
-use std::{
-    cell::Cell,
-    io::{self, IoSlice},
-    pin::Pin,
-    rc::Rc,
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::{cell::Cell, rc::Rc, task::Context, time::Duration};
 
 use futures_util::task::AtomicWaker;
-use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::TcpStream,
-    time::Instant,
-};
+use tokio::time::Instant;
 
 use super::Timeouts;
 
@@ -28,10 +17,10 @@ const FAREWELL: Duration = Duration::from_secs(2);
 pub(super) struct Link {
     open_requests: Cell<u32>,
     ended_requests: Cell<u64>,
-    written: Cell<usize>,
-    is_write_blocked: Cell<bool>,
+    pub written: Cell<usize>,
+    pub is_write_blocked: Cell<bool>,
     /// Bytes have come since the last request ended.
-    has_input: Cell<bool>,
+    pub has_input: Cell<bool>,
     /// The client may still be sending a body that was refused.
     pub has_refused_body: Cell<bool>,
     pub is_http2: Cell<bool>,
@@ -117,75 +106,6 @@ impl Drop for OpenRequest {
         link.open_requests.update(|open| open - 1);
         link.ended_requests.update(|ended| ended + 1);
         link.has_input.set(link.has_refused_body.get());
-    }
-}
-
-/// A socket that tells its link what happens.
-pub(super) struct Socket {
-    stream: TcpStream,
-    link: Rc<Link>,
-    is_shut: bool,
-}
-
-impl Socket {
-    pub fn new(stream: TcpStream, link: Rc<Link>) -> Self {
-        Self { stream, link, is_shut: false }
-    }
-
-    fn note_write(&self, polled: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        self.link.is_write_blocked.set(polled.is_pending());
-        if let Poll::Ready(Ok(count)) = polled {
-            self.link.written.update(|written| written.wrapping_add(count));
-        }
-        polled
-    }
-}
-
-impl AsyncRead for Socket {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        self.link.has_input.set(true);
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let polled = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.note_write(polled)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
-        self.note_write(polled)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    /// Closing with input unread resets the connection, and the client loses the answer that tells
-    /// it why it was refused. So the rest is read and dropped, until the client's time is up.
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.is_shut {
-            ready!(Pin::new(&mut self.stream).poll_shutdown(cx))?;
-            self.is_shut = true;
-        }
-        let mut space = [std::mem::MaybeUninit::uninit(); 16 << 10];
-        while self.link.has_input.get() {
-            let mut buffer = ReadBuf::uninit(&mut space);
-            ready!(Pin::new(&mut self.stream).poll_read(cx, &mut buffer))?;
-            self.link.has_input.set(!buffer.filled().is_empty());
-        }
-        Poll::Ready(Ok(()))
     }
 }
 

@@ -16,6 +16,7 @@ mod memory;
 mod options;
 mod reply;
 mod respond;
+mod socket;
 mod upload;
 mod visit;
 mod worker;
