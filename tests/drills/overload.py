@@ -101,7 +101,9 @@ async def drill(host: rig.Host, verdict: rig.Verdict) -> None:
     verdict.check(goodput > 0.8 * peak, f"{goodput:.0f} successes a second, {goodput / peak:.0%} of {peak:.0f} (>80%)")
     verdict.check(p99_ms(shed) < 100, f"{len(shed)} shed, with a p99 of {p99_ms(shed):.0f} ms (<100)")
     verdict.check(others <= len(answers) / 100, f"{others} of {len(answers)} were neither 200 nor 503 (1% at most)")
-    verdict.check(memory < 1.2 * settled_memory, f"memory went from {settled_memory >> 20} to {memory >> 20} MiB (flat)")
+    verdict.check(
+        memory < 1.2 * settled_memory, f"memory went from {settled_memory >> 20} to {memory >> 20} MiB (flat)"
+    )
     print(f"       successes had a p99 of {p99_ms(served):.0f} ms")
 
 

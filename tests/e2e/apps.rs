@@ -57,3 +57,19 @@ fn only_listed_origins_may_read_answers() {
     assert_eq!(allowed(&preflight("https://c.example", "/t").expect(403)), "");
     preflight("https://a.example", "/closed").expect(405);
 }
+
+#[test]
+fn a_sticky_client_stays_on_its_side_of_a_canary() {
+    let project = Project::new().script("t.rhai", "fn GET(req) { 1 }").write("next/t.rhai", "fn GET(req) { 2 }");
+    let host = project.serve();
+    let sides_at = |percent| {
+        project.run(&["deploy", "t", "--scripts", "next", "--canary", percent]).succeeded();
+        let is_canary =
+            |user: u32| host.request("GET", "/t").header("x-weft-sticky", user.to_string()).send().json() == 2;
+        (0..100).map(is_canary).collect::<Vec<_>>()
+    };
+    let (few, again, more) = (sides_at("30"), sides_at("30"), sides_at("60"));
+    assert_eq!(few, again);
+    assert!((15..45).contains(&few.iter().filter(|is_canary| **is_canary).count()));
+    assert!(few != more && few.iter().zip(&more).all(|(before, after)| after >= before));
+}

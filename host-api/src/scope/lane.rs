@@ -13,7 +13,7 @@ use std::{
     rc::{Rc, Weak},
     sync::Arc,
     task::Waker,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
@@ -25,13 +25,15 @@ const QUOTA: Duration = Duration::from_millis(1);
 const MOST_SUSPENDED: usize = 16;
 /// However busy the requests under way are, a new one goes first once in this many turns.
 const TURNS_PER_NEWCOMER: u32 = 8;
+/// Passing a short queue saves a poll, but passing a long one would starve it.
+const LONG_WAIT: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Lane {
     used: Cell<Duration>,
     /// By `Queue`.
     queues: [RefCell<VecDeque<Weak<Ticket>>>; 3],
-    /// The last turn's quota did not reach all new requests, so others must not pass them.
+    /// A new request has waited long, so others must not pass it.
     is_behind: Cell<bool>,
     has_turns: Cell<bool>,
 }
@@ -47,6 +49,7 @@ pub(super) enum Queue {
 pub(super) struct Ticket {
     waker: RefCell<Waker>,
     is_called: Cell<bool>,
+    since: Instant,
 }
 
 impl Ticket {
@@ -81,11 +84,13 @@ impl Lane {
     }
 
     fn has_room(&self) -> bool {
-        self.used.get() < QUOTA && self.len(Queue::Suspended) < MOST_SUSPENDED
+        self.used.get() < QUOTA && self.queues[Queue::Suspended as usize].borrow().len() < MOST_SUSPENDED
     }
 
-    fn len(&self, queue: Queue) -> usize {
-        self.queues[queue as usize].borrow().len()
+    fn has_long_wait(&self) -> bool {
+        // The first may have been put back just now, and the second has waited about as long.
+        let queue = self.queues[Queue::New as usize].borrow();
+        queue.iter().take(2).any(|ticket| ticket.upgrade().is_none_or(|ticket| ticket.since.elapsed() > LONG_WAIT))
     }
 
     pub fn charge(&self, time: Duration) {
@@ -94,7 +99,8 @@ impl Lane {
 
     /// A request that was called in vain keeps its place.
     pub fn enqueue(self: &Rc<Self>, waker: &Waker, queue: Queue, was_called: bool) -> Rc<Ticket> {
-        let ticket = Rc::new(Ticket { waker: RefCell::new(waker.clone()), is_called: Cell::new(false) });
+        let ticket =
+            Rc::new(Ticket { waker: RefCell::new(waker.clone()), is_called: Cell::new(false), since: Instant::now() });
         let push = if was_called { VecDeque::push_front } else { VecDeque::push_back };
         push(&mut self.queues[queue as usize].borrow_mut(), Rc::downgrade(&ticket));
         if !self.has_turns.replace(true) {
@@ -127,7 +133,7 @@ impl Turns {
         let (lane, mut turn) = (&self.0, 0_u32);
         while lane.queues.iter().any(|queue| !queue.borrow().is_empty()) {
             tokio::task::yield_now().await;
-            lane.is_behind.set(turn > 0 && !lane.has_room() && lane.len(Queue::New) > 0);
+            lane.is_behind.set(lane.has_long_wait());
             lane.used.take();
             turn = turn.wrapping_add(1);
             if !(turn.is_multiple_of(TURNS_PER_NEWCOMER) && lane.has_room() && lane.call(Queue::New)) {
