@@ -24,6 +24,8 @@ pub(super) struct Link {
     /// The client may still be sending a body that was refused.
     pub has_refused_body: Cell<bool>,
     pub is_http2: Cell<bool>,
+    /// Its latest HTTP/1 answer is a stream, which a shutdown would end anyway.
+    pub is_streaming: Cell<bool>,
     last_seen: Cell<Option<(State, Instant)>>,
     order: Cell<Order>,
     waker: AtomicWaker,
@@ -72,6 +74,7 @@ impl Link {
         let (waited, idle_limit) = (now - since, if is_stopping { LAST_CALL } else { timeouts.idle_timeout });
         let order = match state {
             State::Unread { .. } if waited > timeouts.idle_timeout => Order::Drop,
+            State::Unread { .. } if is_stopping && self.is_streaming.get() && waited > FAREWELL => Order::Drop,
             State::AwaitingHead { .. } if waited > timeouts.client_timeout => Order::Drop,
             State::AwaitingHead { has_input: false, .. } if is_stopping && waited > LAST_CALL => Order::Drop,
             State::Idle { .. } if waited > idle_limit + FAREWELL => Order::Drop,
@@ -133,6 +136,14 @@ mod tests {
         assert_eq!(patience(true, |link, _| served(link)), Some(1));
         assert_eq!(patience(false, |link, _| link.open_requests.set(1)), None);
         assert_eq!(patience(false, |link, _| link.is_write_blocked.set(true)), Some(66));
+        let stalls = |link: &Rc<Link>, is_streaming| {
+            link.is_write_blocked.set(true);
+            link.is_streaming.set(is_streaming);
+        };
+        assert_eq!(
+            [true, false].map(|is_stream| patience(true, |link, _| stalls(link, is_stream))),
+            [Some(3), Some(66)]
+        );
         let drips_a_head = |link: &Rc<Link>, second| {
             served(link);
             link.has_input.set(second >= 20);

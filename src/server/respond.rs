@@ -46,6 +46,7 @@ impl Worker {
                     None => upload::discard_small(&mut body, &visit.worker.node).await,
                 };
                 open.0.has_refused_body.set(!is_read);
+                open.0.is_streaming.set(visit.stream_end.is_some());
                 // The client learns in good time that its next request must go elsewhere.
                 if !is_read || visit.worker.node.live.is_draining() {
                     answer.response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
