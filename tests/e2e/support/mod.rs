@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use backend::{Answer, Backend, Call};
 pub use browser::Browser;
-pub use client::{Reply, Request, Streamed};
+pub use client::{Reply, Request};
 pub use etcd::{Etcd, private_address};
 pub use host::{Host, TOKEN};
 pub use metrics::metric;
