@@ -128,7 +128,7 @@ impl<'a> Reader<'a> {
             self.report(span, Problem::from(error.message()).help(help));
             return None;
         }
-        self.hide_secrets(&tree, false);
+        self.hide_secrets(&tree, false, false);
         self.fill(&mut tree, &mut Vec::new());
         Some(Node { key: 0..0, tree })
     }
@@ -220,19 +220,18 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn hide_secrets(&mut self, tree: &Tree<'_>, is_secret: bool) {
+    /// `has_names` says that the table's keys are the user's own, which tell nothing.
+    fn hide_secrets(&mut self, tree: &Tree<'_>, is_secret: bool, has_names: bool) {
         match tree.get_ref() {
             DeValue::Table(table) => {
                 for (key, value) in table.iter() {
+                    let key = if has_names { "" } else { key.get_ref() };
                     // Also when misspelt, which is when its line is shown.
-                    let key = key.get_ref();
-                    self.hide_secrets(
-                        value,
-                        is_secret || did_you_mean(key, ["secret", "secrets", "headers"]).is_some(),
-                    );
+                    let is_secret = is_secret || did_you_mean(key, ["secret", "secrets", "headers"]).is_some();
+                    self.hide_secrets(value, is_secret, matches!(key, "services" | "calls" | "apps"));
                 }
             }
-            DeValue::Array(items) => items.iter().for_each(|item| self.hide_secrets(item, is_secret)),
+            DeValue::Array(items) => items.iter().for_each(|item| self.hide_secrets(item, is_secret, false)),
             DeValue::String(text) => {
                 let is_reference =
                     text.starts_with("${") && text.find('}') == Some(text.len() - 1) && !text.contains(":-");

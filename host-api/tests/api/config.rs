@@ -82,6 +82,7 @@ fn each_mistake_is_named_at_its_line() {
         ("calls.get = { path = '/', cache = { TTL = '1s' } }", "did you mean `ttl`?"),
         ("breaker.minCalls = 1", "did you mean `min_calls`?"),
         ("[service.other]", "did you mean `services`?"),
+        ("calls.leaders = { path = '/', timout = '1s' }", "did you mean `timeout`?"),
         ("calls.get = { method = 'GET' }", "the key `path` is missing"),
         ("calls.get = '/videos'", "expected a table"),
         ("timeout = 5", "a duration with its unit"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue,
-    header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, SET_COOKIE},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, SET_COOKIE},
     response::Parts,
 };
 
@@ -116,9 +116,10 @@ fn latin1(bytes: &[u8]) -> String {
 /// The headers that describe the body as the script gets it, and not how it travelled.
 fn as_json(headers: &HeaderMap) -> Json {
     let is_decoded = headers.contains_key(CONTENT_ENCODING);
-    let names = headers.keys().filter(|name| {
-        !matches!(name.as_str(), "connection" | "keep-alive" | "transfer-encoding" | "content-encoding")
-            && !(is_decoded && *name == CONTENT_LENGTH)
+    let names = headers.keys().filter(|name| match name.as_str() {
+        "connection" | "keep-alive" | "transfer-encoding" | "content-encoding" => false,
+        "content-length" => !is_decoded,
+        _ => true,
     });
     let fields: serde_json::Map<_, _> = names
         .map(|name| {

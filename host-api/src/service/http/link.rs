@@ -26,6 +26,7 @@ use super::{Address, Socket, Upstream};
 use crate::{Error, ErrorKind};
 
 pub type Message = Request<Full<Bytes>>;
+type Connection = http1::Connection<TokioIo<Box<dyn Socket>>, Full<Bytes>>;
 
 pub enum Link {
     Http1(Box<Http1>),
@@ -35,7 +36,7 @@ pub enum Link {
 pub struct Http1 {
     sender: http1::SendRequest<Full<Bytes>>,
     /// Until it ends.
-    connection: Option<http1::Connection<TokioIo<Box<dyn Socket>>, Full<Bytes>>>,
+    connection: Option<Connection>,
 }
 
 pub struct Broken {

@@ -31,7 +31,7 @@ pub fn subscribe(site: &Rc<CallSite>, args: &Args, scope: &Rc<Scope>) -> Result<
         }
         entry => {
             let ticket = flight::start(site, args, scope)?;
-            budget::apart(|| drop(entry.insert_entry(ticket.flight.clone())));
+            budget::apart(|| entry.insert_entry(ticket.flight.clone()));
             Ok(ticket.subscription(site))
         }
     }
