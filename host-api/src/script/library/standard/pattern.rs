@@ -19,7 +19,7 @@ const MOST_STEPS: usize = 1 << 24;
 
 struct Pattern {
     regex: Regex,
-    positions: usize,
+    steps_per_byte: usize,
 }
 
 thread_local! {
@@ -58,9 +58,9 @@ pub(super) fn define(library: &mut Library) {
 
 fn search(args: Args<'_>, run: impl FnOnce(&Regex, &str) -> Result<Value>) -> Result<Value> {
     let (text, pattern) = (args.str(0)?, compiled(args)?);
-    let steps = text.len().saturating_mul(pattern.positions);
+    let steps = text.len().saturating_mul(pattern.steps_per_byte);
     if steps > MOST_STEPS {
-        let most = MOST_STEPS / pattern.positions;
+        let most = MOST_STEPS / pattern.steps_per_byte;
         return Err(args.error(format_args!("this pattern can search {most} bytes at most, not {}", text.len())));
     }
     budget::spend(steps / 8)?;
@@ -79,8 +79,10 @@ fn compiled(args: Args<'_>) -> Result<Rc<Pattern>> {
     let regex = RegexBuilder::new(&source).size_limit(LARGEST_PROGRAM).dfa_size_limit(LARGEST_AUTOMATON).build();
     // Compiling takes long enough that the clock must be looked at.
     budget::spend(usize::MAX)?;
-    let pattern =
-        Rc::new(Pattern { regex: regex.map_err(|problem| args.error(problem))?, positions: positions(&tree) });
+    let regex = regex.map_err(|problem| args.error(problem))?;
+    // Each step carries every group along.
+    let steps_per_byte = positions(&tree).saturating_mul(1 + regex.captures_len() / 8);
+    let pattern = Rc::new(Pattern { regex, steps_per_byte });
     COMPILED.with_borrow_mut(|cache| cache.insert(source.into_owned(), pattern.clone()));
     Ok(pattern)
 }

@@ -72,6 +72,7 @@ fn bad_input_names_the_function_and_the_cause() {
         ("regex_matches", &["", r"(a)\1"], "backreferences"),
         ("regex_matches", &["", "((a{999}){999}){999}"], "size limit"),
         ("regex_matches", &[&"ab".repeat(50_000), "[ab]*a[ab]{999}c"], "bytes at most"),
+        ("regex_captures", &[&"a".repeat(30_000), &"(.*)".repeat(250)], "bytes at most"),
     ];
     for (name, texts, cause) in cases {
         let message = outcome(name, texts);
