@@ -1,6 +1,7 @@
 //! Metrics, traces, logs and the console.
 
 mod console;
+mod fleet;
 mod logs;
 mod metrics;
 mod scoping;
