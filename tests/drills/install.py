@@ -22,6 +22,9 @@ def run(folder: Path, *command: str | Path) -> str:
 
 
 def install(folder: Path, *source: str) -> Path:
+    # Cargo takes its own checkouts never to change, so it would reuse what it built from an earlier commit.
+    for fingerprint in TARGET.glob("debug/.fingerprint/weft-*"):
+        shutil.rmtree(fingerprint)
     run(folder, "cargo", "install", "--quiet", "--debug", "--locked", "--target-dir", TARGET, "--root", folder, *source)
     return folder / "bin/weft"
 
@@ -34,7 +37,8 @@ def from_git(folder: Path) -> Path:
 def from_package(folder: Path) -> Path:
     sources = folder / "sources"
     run(folder, "git", "clone", "--quiet", ROOT, sources / "clone")
-    run(sources / "clone", "cargo", "package", "--quiet", "--workspace", "--locked", "--target-dir", TARGET)
+    # Installing builds it, which is all that verifying does.
+    run(sources / "clone", "cargo", "package", "-q", "--workspace", "--locked", "--no-verify", "--target-dir", TARGET)
     version = tomllib.loads((sources / "clone/Cargo.toml").read_text())["workspace"]["package"]["version"]
     shutil.rmtree(sources / "clone")
     weft, library = sources / f"weft-{version}", sources / f"weft-host-api-{version}"
