@@ -32,7 +32,7 @@ const LINGER: Duration = Duration::from_secs(5);
 #[command(next_help_heading = "Admin")]
 pub struct Options {
     /// The address for health checks, metrics, the console and the admin API
-    #[arg(long, env = "WEFT_ADMIN", value_name = "ADDR", default_value = "127.0.0.1:8081")]
+    #[arg(long, env = "WEFT_ADMIN", value_name = "ADDR", default_value = "127.0.0.1:8081", value_parser = crate::cli::address)]
     pub admin: String,
     /// A certificate chain, to serve the admin address over TLS
     #[arg(long, env = "WEFT_ADMIN_CERT", value_name = "FILE", requires = "admin_key")]

@@ -20,7 +20,7 @@ mod traces;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, builder::BoolishValueParser};
-pub use options::{Project, duration};
+pub use options::{Project, address, duration};
 
 /// Drop in a Rhai script, get an HTTP endpoint that composes backend calls.
 #[derive(Parser)]

@@ -26,6 +26,12 @@ impl Project {
     }
 }
 
+/// Checks an option such as `127.0.0.1:8080`. A name is looked up when it is bound.
+pub fn address(text: &str) -> Result<String, &'static str> {
+    let is_valid = text.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
+    is_valid.then(|| text.into()).ok_or("expected a host and a port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::]:8080")
+}
+
 /// Reads an option such as `250ms`, `30s` or `1h30m`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let signed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };

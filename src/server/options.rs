@@ -9,7 +9,7 @@ use crate::cli::duration;
 #[command(next_help_heading = "Serving")]
 pub struct Options {
     /// The address for endpoints
-    #[arg(long, env = "WEFT_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    #[arg(long, env = "WEFT_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = crate::cli::address)]
     pub listen: String,
     /// How many threads run scripts [default: one for each core]
     #[arg(long, env = "WEFT_WORKERS", value_name = "N")]

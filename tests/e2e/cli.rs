@@ -7,6 +7,10 @@ fn wrong_usage_exits_with_2() {
     let project = Project::new();
     assert_eq!(project.run(&["frobnicate"]).code, 2);
     assert_eq!(project.run(&[]).code, 2);
+    for address in ["8080", ":8080", "localhost", "localhost:http"] {
+        assert_eq!(project.run(&["serve", "--listen", address]).code, 2);
+        assert_eq!(project.run(&["serve", "--admin", address]).code, 2);
+    }
     assert_eq!(project.run(&["--version"]).code, 0);
 }
 
