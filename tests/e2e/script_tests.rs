@@ -155,3 +155,18 @@ fn mistakes_that_no_client_sees_are_logged() {
     }
     assert!(!log.contains("on purpose"), "{log}");
 }
+
+#[test]
+fn assertions_in_the_observable_that_a_test_ends_with_are_run() {
+    let ran = run(
+        "fn test_right() { just(1).map(|x| assert_eq(x, 1)) } fn test_wrong() { just(1).map(|x| assert_eq(x, 2)); }",
+    );
+    assert_eq!(last_line(&ran.failed_with(&["test_wrong"])), "1 passed, 1 failed");
+}
+
+#[test]
+fn a_shared_stream_may_be_quiet_for_longer_than_its_timeout() {
+    let tests = r#"fn test_it() { mock("videos::news", || timer(5000)); assert_eq(items(videos::news()), [0]); }"#;
+    let project = project().config(&format!("{CONFIG}calls.news = {{ path = '/news', shared = true }}"));
+    project.script("tv/a.test.rhai", tests).run(&["test"]).succeeded();
+}

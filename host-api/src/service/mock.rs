@@ -39,7 +39,10 @@ pub(super) fn subscribe(
     let (deadline, site) = (tokio::time::Instant::now() + settings.timeout, site.clone());
     let mut answer = mocks.answer(&site.call, args).subscribe();
     Ok(after(async move {
-        let first = timeout::within(&site.call, deadline, async { answer.next().await.transpose() }).await;
+        let first = async { answer.next().await.transpose() };
+        // A stream's timeout ends with its headers, and only `shared` says that a call is one.
+        let first =
+            if site.call.settings.is_shared { first.await } else { timeout::within(&site.call, deadline, first).await };
         match first {
             Ok(None) => Subscription::empty(),
             Ok(Some(first)) => Subscription::new(stream::iter([Ok(first)]).chain(answer).map(move |item| match item {

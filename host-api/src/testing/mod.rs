@@ -54,6 +54,10 @@ impl Test {
         let (program, file, index) = (self.program.clone(), self.site.file.clone(), self.index);
         let body = async move {
             let returned = program.function(&file, index)?.call(&[])?;
+            // Otherwise the assertions in its closures would never run, and the test would pass.
+            if let Value::Observable(source) = &returned {
+                Session::current()?.record(source, None)?;
+            }
             Session::current()?.finish_errands()?;
             Ok(returned)
         };
