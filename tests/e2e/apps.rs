@@ -13,6 +13,13 @@ fn once_apps_are_listed_another_is_refused() {
 }
 
 #[test]
+fn a_secret_is_not_silently_unequal_to_its_own_text() {
+    let project = Project::new().config("[apps.t]\nsecrets.key = 'hunter2'");
+    project.script("t.rhai", "fn GET(req) { req.query.key == secrets::key }");
+    project.run(&["run", "/t?key=hunter2"]).failed_with(&["a secret cannot be compared"]);
+}
+
+#[test]
 fn a_secret_never_reaches_a_client() {
     let project = Project::new().config("[apps.t]\nvars.size = 3\nsecrets.key = 'hunter2'");
     project.script("t/size.rhai", "fn GET(req) { vars::size }").script("t/body.rhai", "fn GET(req) { [secrets::key] }");

@@ -29,6 +29,7 @@ const READERS: &str = "len/1 is_empty/1 get/2 contains/2 index_of/23 find/23 fin
 const CHANGERS: &str = "set/3 push/2 append/2 insert/3 pad/3 pop/12 shift/1 remove/2 clear/1 truncate/2 chop/2 \
     reverse/1 splice/34 dedup/12 sort/12 sort_by/2 sort_desc/1 drain/23 retain/23 mixin/2 fill_with/2 \
     trim/1 make_upper/1 make_lower/1 crop/23 replace/3 take/1";
+const CHANGERS_WITH_RESULT: [&str; 6] = ["pop", "shift", "remove", "drain", "retain", "take"];
 const POSSIBLE_CHANGERS: &str = "split/2 for_each/2";
 
 /// Rhai's functions that can also be read as properties, as in `items.len`.
@@ -96,6 +97,11 @@ impl Overloads {
     /// Whether Rhai's function changes a first argument of this kind.
     pub fn changes(&self, receiver: Kind) -> bool {
         self.builtin == Some(Use::Changes) || (self.builtin == Some(Use::MayChange) && receiver == Kind::Array)
+    }
+
+    /// Whether it only changes its first argument, as `trim` and `sort` do.
+    pub fn has_no_result(&self) -> bool {
+        self.builtin == Some(Use::Changes) && !self.has_methods() && !CHANGERS_WITH_RESULT.contains(&self.name)
     }
 
     /// Whether lowered code may call it, whichever function it turns out to be.

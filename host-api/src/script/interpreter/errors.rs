@@ -33,6 +33,9 @@ pub fn to_error(mut error: EvalAltResult, edge: &Edge, function: Option<&Site>) 
             error_in(&value).unwrap_or_else(|| edge.to_value(&value).map_or_else(|error| error, thrown))
         }
         EvalAltResult::ErrorFunctionNotFound(signature, _) => Error::script(not_found(&signature)),
+        EvalAltResult::ErrorMismatchDataType(wanted, given, _) if wanted == "bool" => Error::script(format!(
+            "a condition must be `true` or `false`, not a value of type `{given}`; compare it, as in `x != ()`"
+        )),
         other => Error::script(other.to_string()),
     };
     let Some(function) = function else { return error };
@@ -57,6 +60,9 @@ fn not_found(signature: &str) -> String {
     let signature = signature.replace("&str | ImmutableString | String", "string");
     match signature.split_once(" (") {
         Some((name, _)) if super::emit::is_generated(name) => "a closure got the wrong number of arguments".into(),
+        Some((name @ ("to_int" | "to_float"), "string)")) => {
+            format!("`{name}` does not work on (string): use `parse_int` or `parse_float`")
+        }
         Some((name, types)) => format!("`{name}` does not work on ({types}"),
         None => signature,
     }

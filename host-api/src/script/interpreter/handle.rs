@@ -218,6 +218,14 @@ fn operator(context: &NativeCallContext, symbol: &'static str, args: &mut [&mut 
             args[0].as_array_mut()?.push(item);
             return Ok(Dynamic::UNIT);
         }
+        // The answer would always be that they differ, which would pass for a check.
+        ("==" | "!=", ["secret", "string" | "secret"] | ["string", "secret"]) => {
+            return mistake(
+                "a secret cannot be compared; compare signatures: \
+                 `constant_time_eq(hmac_sha256(secrets::key, \"\"), hmac_sha256(given, \"\"))`"
+                    .into(),
+            );
+        }
         ("==" | "!=", [left, right]) if left != right || !matches!(left, "array" | "map") => {
             let digits = |arg: &Dynamic| Handle::value_of(arg)?.scalar_text().map(String::from);
             let is_equal = left == right && digits(args[0]).is_some() && digits(args[0]) == digits(args[1]);
@@ -235,6 +243,8 @@ pub fn not_found(name: &str, args: &[&mut Dynamic], edge: &Edge) -> Box<EvalAltR
             ": an integer beyond 64 bits can be passed on and compared for equality, no more"
         }
         () if types.first() == Some(&"array") && !args.is_empty() && is_operator(name) => ": start with `from(array)`",
+        () if types.first() == Some(&"range") && is_operator(name) => ": start with `from(range)`",
+        () if matches!(name, "status" | "header") => ": start with `response(value)`",
         () if types.contains(&"observable") => ": an observable's items are read in a closure, as in `.map(|item| …)`",
         () => "",
     };

@@ -83,6 +83,12 @@ impl<'a> Args<'a> {
                 let (name, takes) = (self.function.name, func.arity().unwrap_or(0));
                 func.misuse(format!("`{name}` needs {expected}, but this one has {takes}"))
             }
+            // An array's `reduce` takes its seed last, and an observable's takes it first.
+            _ if matches!(self.function.name, "reduce" | "scan")
+                && self.values.iter().any(|value| matches!(value, Value::Func(_))) =>
+            {
+                self.error(format!("its arguments go in this order: `{}`", self.function.usage()))
+            }
             _ => self.wrong(index, &expected),
         }
     }

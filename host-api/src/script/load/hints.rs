@@ -27,6 +27,15 @@ const FOREIGN_NAMES: &[(&str, &str)] = &[
     ("length size", "`len`"),
     ("includes", "`contains`"),
     ("every", "`all`"),
+    ("any", "`some`"),
+    ("sum", "`reduce`"),
+    ("entries items iter", "`keys()` or `values()` on a map; an array needs nothing"),
+    ("has hasOwnProperty contains_key", "`contains`, or `\"key\" in map`"),
+    ("flat flatten", "`flat_map(|x| x)`"),
+    ("findIndex position", "`index_of`"),
+    ("sorted toSorted sort_by_key", "`sorted_by(|x| key)`"),
+    ("unwrap_or or_else", "`value ?? other`"),
+    ("ceil", "`ceiling`"),
     ("slice", "`take`, `skip` or `extract`"),
     ("toUpperCase to_uppercase", "`to_upper`"),
     ("toLowerCase to_lowercase", "`to_lower`"),
@@ -74,12 +83,24 @@ pub fn for_syntax(error: &ParseErrorType, before: &str, after: &str) -> Option<S
             return Some(format!("`{word}` is a reserved word: as a key, write it `\"{word}\"`"));
         }
         "null" | "nil" => "write `()`",
+        "try" => "`try` is a statement: set a variable in it, or `return` from it",
         "var" => "write `let`",
         "async" | "await" => "there is no need: return an observable, and use `map` or `all` for its result",
         _ if after.starts_with(':') && opens_block(before_key) => "a map starts with `#`: `#{ id: 1 }`",
         _ if after.starts_with("===") || after.starts_with("!==") => "write `==` or `!=`",
         _ if after.starts_with("...") => "there is no spread: join arrays or maps with `+`",
         _ if after.starts_with('?') => "write `if condition { a } else { b }`",
+        _ if after.starts_with(['[', '{']) && ["let", "const", "|"].iter().any(|end| before.ends_with(end)) => {
+            "there is no destructuring: take the whole value, and read `pair[0]` or `item.name`"
+        }
+        _ if matches!(error, ParseErrorType::MissingToken(token, _) if token == ":")
+            && after.starts_with([',', '}']) =>
+        {
+            "write out the value too: `#{ id: id }`"
+        }
+        _ if before.ends_with("||") && matches!(error, ParseErrorType::MismatchedType(..)) => {
+            "for a default, write `value ?? other`"
+        }
         _ if after.starts_with('\'') => "a string takes double quotes",
         _ if before.ends_with("function") || word == "function" => "write `fn name(a, b) { … }`",
         _ if rest_of_line.trim_start_matches(|char| is_word(char) || ", )".contains(char)).starts_with("=>") => {

@@ -54,6 +54,8 @@ pub fn target(from: &str, written: &str) -> Result<String, String> {
         Ok(path)
     } else if from.starts_with(LIBRARY) {
         Err(format!("`{written}` is outside `_lib/`, whose modules can import only each other"))
+    } else if !written.contains('/') {
+        Err(format!("`{written}` is read from the scripts root; for a file beside this one, write `./{written}`"))
     } else {
         Err(format!("`{written}` is outside this app, which can import only from `{own_folder}/` and `_lib/`"))
     }

@@ -9,6 +9,7 @@ mod obstacles;
 mod reads;
 mod resolve;
 mod source;
+mod traps;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -44,6 +45,7 @@ fn load(app: &str, files: Files, config: Arc<Config>, is_lowering: bool) -> Resu
     let mut problems = Problems::new(&sources);
     let resolve::Resolved { mut tree, initializers } = resolve::app(app, &sources, &config, &mut problems);
     mutations::check(&tree, &mut problems);
+    traps::check(&tree, &mut problems);
     discards::check(&tree, &mut problems);
     let obstacles = obstacles::find(&tree, is_lowering);
     for (function, obstacle) in tree.functions.iter_mut().zip(&obstacles) {

@@ -3,7 +3,7 @@
 use super::source::Problems;
 use crate::script::{
     names::Use,
-    tree::{Access, Callee, Constant, Expr, Kind, Position, Slot, Tree},
+    tree::{Callee, Constant, Expr, Kind, Position, Slot, Tree},
 };
 
 pub fn check(tree: &Tree, problems: &mut Problems) {
@@ -22,10 +22,6 @@ pub fn check(tree: &Tree, problems: &mut Problems) {
                     problems.error(function.file, at, format!("the constant `{name}` cannot be changed"), help);
                 }
                 _ => {}
-            }
-            for (name, at) in missing_results(expr) {
-                let help = format!("call it as a statement: `let x = …; x.{name}(…); x`");
-                problems.warning(function.file, at, format!("`{name}` changes its receiver, and returns `()`"), help);
             }
         }
     }
@@ -74,24 +70,4 @@ fn changed_by<'a>(expr: &'a Expr, tree: &Tree, changers: &[bool]) -> Option<(&'a
         },
         _ => None,
     }
-}
-
-/// Calls such as `name.trim()` whose result an expression uses, though there is none.
-fn missing_results(expr: &Expr) -> Vec<(&'static str, Position)> {
-    let in_place = |access: &Access| match access {
-        Access::Method(Callee::Named(named), _) if named.builtin == Some(Use::Changes) && !named.has_methods() => {
-            Some(named.name).filter(|name| !["pop", "shift", "remove", "drain", "retain", "take"].contains(name))
-        }
-        _ => None,
-    };
-    let uses_children = matches!(
-        expr.kind,
-        Kind::Let { .. } | Kind::Assign { .. } | Kind::Array(_) | Kind::Map(_) | Kind::Call(..) | Kind::Chain(..)
-    );
-    let last_steps = expr.children().into_iter().filter(|_| uses_children).filter_map(|child| match &child.kind {
-        Kind::Chain(_, steps) => steps.last(),
-        _ => None,
-    });
-    let inner_steps = if let Kind::Chain(_, steps) = &expr.kind { &steps[..steps.len() - 1] } else { &[] };
-    last_steps.chain(inner_steps).filter_map(|step| Some((in_place(&step.access)?, step.at))).collect()
 }

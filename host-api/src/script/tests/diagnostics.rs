@@ -95,11 +95,31 @@ fn changes_that_would_be_lost() {
         "let total = 0; from([1]).map(|x| { total += x; total })",
         "let seen = #{ ids: [] }; from([1]).map(|x| { seen.ids.push(x); x })",
         "let seen = []; from([1]).map(|x| [2].map(|y| push(seen, y)))",
-        "let name = req.query.name.trim(); name",
     ]);
     let others =
         report(&[(MAIN, "const A = [1];\nfn bump() { this += 1; }\nfn GET(n) {\n    A.push(2);\n    || n.bump()\n}")]);
     insta::assert_snapshot!([in_closures, others].concat());
+}
+
+#[test]
+fn habits_that_rhai_would_get_wrong() {
+    insta::assert_snapshot!(reports(&[
+        "let name = req.query.name.trim(); name",
+        "`${req.query.name.replace(\"a\", \"b\")}`",
+        "let ids = if true { req.body.sort() } else { [] }; ids",
+        "req.body.map(|name| name.trim())",
+        "from([1]).reduce([], |all, x| all.push(x))",
+        "req.body.reverse()",
+        "req.query.limit > 100",
+        "req.query.limit || 10",
+        "let [a, b] = req.body; a",
+        "from([[1, 2]]).map(|[a, b]| a)",
+        "let id = 1; #{ id }",
+        "let n = try { 1 } catch { 2 }; n",
+    ]));
+    let fine = "fn tidy() { this.trim() }
+        fn GET(req) { let a = []; for x in [1] { if x > 0 { a.push(x) } } a.for_each(|| this.sort()); [a.pop(), req.body.n > 1] }";
+    assert!(load(&[(MAIN, fine)], true).warnings.is_empty());
 }
 
 #[test]
@@ -162,7 +182,7 @@ fn a_secret_is_a_key_and_never_text() {
     ] {
         assert!(!run(body).unwrap_err().to_string().contains("hunter2"), "{body}");
     }
-    assert_eq!(run("secrets::key == \"hunter2\"").unwrap(), "false");
+    assert_eq!(run("secrets::key == ()").unwrap(), "false");
 }
 
 #[test]

@@ -112,7 +112,13 @@ fn every_allowed_function() {
                 // With no element to try it on, Rhai never finds out that a closure is wrong.
                 let is_untried = ["d.e", "d.o"].contains(receiver) && call.contains('|');
                 if !is_name && !prints_closure && !is_untried {
-                    bodies.push(format!("let result = {call}; [result, {receiver}]"));
+                    // Using a result that is always `()` is a load error.
+                    let lead = if named.has_no_result() {
+                        format!("{call}; let result")
+                    } else {
+                        format!("let result = {call}")
+                    };
+                    bodies.push(format!("{lead}; [result, {receiver}]"));
                 }
             }
         }

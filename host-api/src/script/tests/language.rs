@@ -69,6 +69,21 @@ fn arrays_have_methods_that_change_nothing() {
 }
 
 #[test]
+fn common_mistakes_at_run_time_get_advice() {
+    for (body, advice) in [
+        ("if d { 1 }", "compare it, as in `x != ()`"),
+        ("d.to_int()", "use `parse_int`"),
+        ("(0..3).map(|x| x)", "start with `from(range)`"),
+        ("just(1).status(201)", "start with `response(value)`"),
+        ("[1].reduce(0, |sum, x| sum + x)", "in this order: `array.reduce(f, seed?)`"),
+        ("just(1).reduce(|sum, x| sum + x, 0)", "in this order: `observable.reduce(seed, step)`"),
+    ] {
+        let error = run(body, "\"7\"").unwrap_err();
+        assert!(error.contains(advice), "{body}: {error}");
+    }
+}
+
+#[test]
 fn what_is_not_data_never_becomes_text() {
     for body in ["`${just(1)}`", "\"a\" + just(1)", "just(1).to_string()", "\"a\" + [#{ a: just(1) }]"] {
         assert!(run(body, "0").unwrap_err().contains("`observable` cannot be part of a string"), "{body}");
