@@ -23,10 +23,12 @@ struct Book {
     kept: Kept,
 }
 
+type Entry = (Arc<Endpoint>, Tally);
+
 struct Release {
     id: Arc<str>,
     /// By the place of each route, and last for the paths that match none. Made on first use.
-    routes: Vec<Option<Box<(Arc<Endpoint>, Tally)>>>,
+    routes: Vec<Option<Box<Entry>>>,
 }
 
 /// How an endpoint or a release is doing.
@@ -86,7 +88,7 @@ impl Ledger {
     }
 
     /// Of the releases that are served. A request may have ended on another since `retain`.
-    pub fn tallies<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a (Arc<Endpoint>, Tally)> {
+    pub fn tallies<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Entry> {
         (self.apps.iter())
             .flat_map(|(app, book)| book.releases.iter().filter(|release| release.is_in(table.apps.get(&**app))))
             .flat_map(|release| release.routes.iter().filter_map(Option::as_deref))

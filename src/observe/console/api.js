@@ -20,5 +20,7 @@ export async function api(path, body) {
   });
   if (response.ok) return response.json();
   const problem = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(problem.detail ?? `The node answered ${response.status}.`), { status: response.status });
+  throw Object.assign(new Error(problem.detail ?? `The node answered ${response.status}.`), {
+    status: response.status,
+  });
 }

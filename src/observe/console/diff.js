@@ -11,13 +11,21 @@ const TONES = { "+": "div.good", "-": "div.bad", " ": "div" };
 /** Each changed file, as `[path, [[sign, line], …]]`. */
 export function compare(before, after) {
   const lines = (text) => text?.replace(/\r?\n$/, "").split(/\r?\n/) ?? [];
-  const paths = Object.keys({ ...before, ...after }).sort().filter((path) => before[path] !== after[path]);
+  const paths = Object.keys({ ...before, ...after })
+    .sort()
+    .filter((path) => before[path] !== after[path]);
   return paths.map((path) => [path, nearChanges(edits(lines(before[path]), lines(after[path])))]);
 }
 
 export function diff(files) {
   if (!files.length) return nothing("The files are the same.");
-  return files.map(([path, lines]) => h("div.diff", h("b", path), lines.map(([sign, line]) => h(TONES[sign], `${sign} ${line}`))));
+  return files.map(([path, lines]) =>
+    h(
+      "div.diff",
+      h("b", path),
+      lines.map(([sign, line]) => h(TONES[sign], `${sign} ${line}`)),
+    ),
+  );
 }
 
 function edits(old, fresh) {
@@ -32,7 +40,8 @@ function edits(old, fresh) {
 
 /** By the longest common subsequence. */
 function align(old, fresh) {
-  if (old.length * fresh.length > MOST_PAIRS) return [...old.map((line) => ["-", line]), ...fresh.map((line) => ["+", line])];
+  if (old.length * fresh.length > MOST_PAIRS)
+    return [...old.map((line) => ["-", line]), ...fresh.map((line) => ["+", line])];
   const common = Array.from({ length: old.length + 1 }, () => new Uint16Array(fresh.length + 1));
   for (let i = old.length - 1; i >= 0; i--) {
     for (let j = fresh.length - 1; j >= 0; j--) {
@@ -40,9 +49,10 @@ function align(old, fresh) {
     }
   }
   const result = [];
-  for (let i = 0, j = 0; i < old.length || j < fresh.length; ) {
-    if (old[i] === fresh[j]) result.push([" ", old[i++]]), j++;
-    else if (i < old.length && (j === fresh.length || common[i + 1][j] >= common[i][j + 1])) result.push(["-", old[i++]]);
+  for (let i = 0, j = 0; i < old.length || j < fresh.length;) {
+    if (old[i] === fresh[j]) (result.push([" ", old[i++]]), j++);
+    else if (i < old.length && (j === fresh.length || common[i + 1][j] >= common[i][j + 1]))
+      result.push(["-", old[i++]]);
     else result.push(["+", fresh[j++]]);
   }
   return result;

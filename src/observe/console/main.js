@@ -27,7 +27,10 @@ const page = {
   refresh,
   /** Runs something that the reader asked for, and says how it went. */
   async act(work, done) {
-    notice = await work().then(() => done && { tone: "good", text: done }, (error) => ({ tone: "bad", text: error.message }));
+    notice = await work().then(
+      () => done && { tone: "good", text: done },
+      (error) => ({ tone: "bad", text: error.message }),
+    );
     await refresh();
   },
 };
@@ -80,9 +83,13 @@ function frame(brand) {
   const link = (name) => h("a", { href: `#/${name}`, "aria-current": name === shown?.name && "page" }, name);
   const message = trouble ? { tone: "bad", text: trouble } : notice;
   return [
-    h("header", brand, h("nav", Object.keys(VIEWS).map(link)),
+    h(
+      "header",
+      brand,
+      h("nav", Object.keys(VIEWS).map(link)),
       h("span.who", page.about && `${page.about.node} · ${page.about.app ? `app ${page.about.app}` : "root"}`),
-      h("button.quiet", { onclick: () => signOut(null) }, "Sign out")),
+      h("button.quiet", { onclick: () => signOut(null) }, "Sign out"),
+    ),
     h("div", { role: "status" }, message && h(`p.notice.${message.tone}`, message.text)),
     shown && h("main", { "data-key": shown.name }, VIEWS[shown.name].render(shown.data, page)),
   ];
@@ -95,12 +102,26 @@ function signIn(brand) {
     session.begin(event.target.elements.token.value.trim().replace(/[^ -~]/g, "?"));
     refresh();
   };
-  return h("form.panel.sign-in", { onsubmit }, brand,
-    h("label", "Token", h("input", { name: "token", type: "password", required: "", autofocus: "", autocomplete: "off" })),
+  return h(
+    "form.panel.sign-in",
+    { onsubmit },
+    brand,
+    h(
+      "label",
+      "Token",
+      h("input", { name: "token", type: "password", required: "", autofocus: "", autocomplete: "off" }),
+    ),
     h("button.primary", "Sign in"),
     trouble && h("p.notice.bad", { role: "alert" }, trouble),
-    h("p.muted", "Use an app's token or the root token: ", h("code", "WEFT_ADMIN_TOKEN"), ", or else the file ",
-      h("code", ".weft/admin-token"), "."));
+    h(
+      "p.muted",
+      "Use an app's token or the root token: ",
+      h("code", "WEFT_ADMIN_TOKEN"),
+      ", or else the file ",
+      h("code", ".weft/admin-token"),
+      ".",
+    ),
+  );
 }
 
 addEventListener("hashchange", navigate);

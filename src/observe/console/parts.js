@@ -3,7 +3,12 @@
 import { h } from "./dom.js";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 
 export const count = (number) => COMPACT.format(number);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -19,7 +24,11 @@ export function ago(time) {
   if (!time) return "never";
   const seconds = (Date.now() - new Date(time)) / 1000;
   const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? [];
-  return h("span", { title: new Date(time).toLocaleString() }, unit ? `${Math.floor(seconds / size)} ${unit} ago` : "now");
+  return h(
+    "span",
+    { title: new Date(time).toLocaleString() },
+    unit ? `${Math.floor(seconds / size)} ${unit} ago` : "now",
+  );
 }
 
 /** `tone` is `good`, `warn`, `bad` or `plain`. */
@@ -33,24 +42,69 @@ export function table(rows, columns, rowAttributes = () => ({})) {
   const cell = (tag, name, content) =>
     h(name.startsWith("#") ? `${tag}.number` : tag, { "data-label": name.replace("#", "") }, content);
   const entries = Object.entries(columns);
-  return h("div.scroller", h("table",
-    h("thead", h("tr", entries.map(([name]) => cell("th", name, name.replace("#", ""))))),
-    h("tbody", rows.map((row) => h("tr", rowAttributes(row), entries.map(([name, show]) => cell("td", name, show(row))))))));
+  return h(
+    "div.scroller",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          entries.map(([name]) => cell("th", name, name.replace("#", ""))),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) =>
+          h(
+            "tr",
+            rowAttributes(row),
+            entries.map(([name, show]) => cell("td", name, show(row))),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 /** A row of buttons, one of them pressed. */
 export function choice(label, options, chosen, choose) {
-  return h("div.choice", { role: "group", "aria-label": label }, options.map((option) =>
-    h("button", { type: "button", name: option, "aria-pressed": String(option === chosen), onclick: () => choose(option) }, option)));
+  return h(
+    "div.choice",
+    { role: "group", "aria-label": label },
+    options.map((option) =>
+      h(
+        "button",
+        { type: "button", name: option, "aria-pressed": String(option === chosen), onclick: () => choose(option) },
+        option,
+      ),
+    ),
+  );
 }
 
 export function logLines(lines) {
-  return h("div.log", lines.map((line) => h(`div.${line.level}`,
-    h("time", clock(line.time)), h("b", line.level), h("span", line.message),
-    line.request_id && h("a", { href: `#/requests/${encodeURIComponent(line.request_id)}` }, "request"))));
+  return h(
+    "div.log",
+    lines.map((line) =>
+      h(
+        `div.${line.level}`,
+        h("time", clock(line.time)),
+        h("b", line.level),
+        h("span", line.message),
+        line.request_id && h("a", { href: `#/requests/${encodeURIComponent(line.request_id)}` }, "request"),
+      ),
+    ),
+  );
 }
 
-export const warnings = (...texts) => h("div.stack", texts.flat().filter(Boolean).map((text) => h("p.notice.warn", text)));
+export const warnings = (...texts) =>
+  h(
+    "div.stack",
+    texts
+      .flat()
+      .filter(Boolean)
+      .map((text) => h("p.notice.warn", text)),
+  );
 
 /** Table columns for what `usage` finds for each row, if it has had any requests. */
 export function trafficColumns(usage) {

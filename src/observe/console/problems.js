@@ -17,12 +17,21 @@ export function problemsOf(app, nodes) {
 }
 
 export function problem({ message, nodes, diagnostics = [] }) {
-  return h("div.stack", h("p", h("b", message), h("span.muted", ` on ${nodes.join(", ")}`)), diagnostics.map(diagnostic));
+  return h(
+    "div.stack",
+    h("p", h("b", message), h("span.muted", ` on ${nodes.join(", ")}`)),
+    diagnostics.map(diagnostic),
+  );
 }
 
 function diagnostic({ severity, file, message, help, place }) {
-  return h(`div.problem.${severity === "error" ? "bad" : "warn"}`,
-    h("b", message), h("p.mono.muted", place ? `${file}:${place.line}` : file), place && snippet(place), help && h("p", help));
+  return h(
+    `div.problem.${severity === "error" ? "bad" : "warn"}`,
+    h("b", message),
+    h("p.mono.muted", place ? `${file}:${place.line}` : file),
+    place && snippet(place),
+    help && h("p", help),
+  );
 }
 
 function snippet({ text, span }) {

@@ -44,31 +44,65 @@ export function render({ items, unreachable }, page) {
 function rows(traces, id) {
   const address = (trace) => url`#/requests/${trace.id}`;
   const hasFailed = (span) => span.tone === "warn" || span.tone === "bad";
-  return table(traces, {
-    Status: (trace) => status(trace.status),
-    Request: (trace) => h("a.mono", { href: address(trace) }, `${trace.method} ${trace.path}`),
-    "#Took": (trace) => millis(trace.duration_ms),
-    "#Calls": (trace) => trace.spans.reduce((sum, span) => sum + span.times, trace.omitted),
-    Problem: (trace) => trace.error_kind ? badge(trace.error_kind, "bad") : trace.spans.some(hasFailed) && badge("a call failed", "warn"),
-    Node: (trace) => trace.node,
-    "#At": (trace) => clock(trace.time),
-  }, (trace) => ({ "aria-current": trace.id === id && "true", onclick: () => (location.hash = address(trace)) }));
+  return table(
+    traces,
+    {
+      Status: (trace) => status(trace.status),
+      Request: (trace) => h("a.mono", { href: address(trace) }, `${trace.method} ${trace.path}`),
+      "#Took": (trace) => millis(trace.duration_ms),
+      "#Calls": (trace) => trace.spans.reduce((sum, span) => sum + span.times, trace.omitted),
+      Problem: (trace) =>
+        trace.error_kind
+          ? badge(trace.error_kind, "bad")
+          : trace.spans.some(hasFailed) && badge("a call failed", "warn"),
+      Node: (trace) => trace.node,
+      "#At": (trace) => clock(trace.time),
+    },
+    (trace) => ({ "aria-current": trace.id === id && "true", onclick: () => (location.hash = address(trace)) }),
+  );
 }
 
 function detail({ id, trace, lines }) {
-  const answer = reply?.id === id && h("details.answer", { open: !trace && "" },
-    h("summary", `Answer: ${reply.status}${reply.is_cut ? ", cut short" : ""}`),
-    h("pre.muted", reply.headers.map(([name, value]) => `${name}: ${value}\n`)), h("pre", reply.body));
+  const answer =
+    reply?.id === id &&
+    h(
+      "details.answer",
+      { open: !trace && "" },
+      h("summary", `Answer: ${reply.status}${reply.is_cut ? ", cut short" : ""}`),
+      h(
+        "pre.muted",
+        reply.headers.map(([name, value]) => `${name}: ${value}\n`),
+      ),
+      h("pre", reply.body),
+    );
   if (!trace) return panel(null, answer || nothing(`No node remembers the request ${id}.`));
   const facts = {
-    took: millis(trace.duration_ms), script: millis(trace.script_ms), route: trace.route,
-    release: trace.release, node: trace.node, id: trace.id, trace: trace.trace_id,
+    took: millis(trace.duration_ms),
+    script: millis(trace.script_ms),
+    route: trace.route,
+    release: trace.release,
+    node: trace.node,
+    id: trace.id,
+    trace: trace.trace_id,
   };
-  return h("section.panel", { "data-key": id },
-    h("div.bar", status(trace.status), h("h2.mono.grow", `${trace.method} ${trace.path}`), h("a", { href: "#/requests" }, "Close")),
-    h("dl.facts", Object.entries(facts).map(([name, value]) => value && h("div", h("dt", name), h("dd", value)))),
+  return h(
+    "section.panel",
+    { "data-key": id },
+    h(
+      "div.bar",
+      status(trace.status),
+      h("h2.mono.grow", `${trace.method} ${trace.path}`),
+      h("a", { href: "#/requests" }, "Close"),
+    ),
+    h(
+      "dl.facts",
+      Object.entries(facts).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))),
+    ),
     trace.error && h("p.notice.bad", `${trace.error_kind}: ${trace.error}`),
-    waterfall(trace), lines.length > 0 && logLines(lines), answer);
+    waterfall(trace),
+    lines.length > 0 && logLines(lines),
+    answer,
+  );
 }
 
 function sendForm(page) {
@@ -76,16 +110,34 @@ function sendForm(page) {
     event.preventDefault();
     const { method, path, headers, body } = Object.fromEntries(new FormData(event.target));
     page.act(async () => {
-      reply = await api("send", { method, path: path.trim(), headers: headers.split("\n").filter((line) => line.trim()), body });
+      reply = await api("send", {
+        method,
+        path: path.trim(),
+        headers: headers.split("\n").filter((line) => line.trim()),
+        body,
+      });
       history.pushState(null, "", url`#/requests/${reply.id}`);
     });
   };
   const example = page.about.demo ? "/tv/row/1" : `/${page.about.app ?? ""}`;
-  return h("form.panel.send", { onsubmit },
-    h("div.bar", h("select", { name: "method", "aria-label": "Method" }, METHODS.map((method) => h("option", method))),
+  return h(
+    "form.panel.send",
+    { onsubmit },
+    h(
+      "div.bar",
+      h(
+        "select",
+        { name: "method", "aria-label": "Method" },
+        METHODS.map((method) => h("option", method)),
+      ),
       h("input.mono.grow", { name: "path", "aria-label": "Path", value: example, required: "", spellcheck: "false" }),
-      h("button.primary", "Send")),
-    h("details", h("summary", "Headers and body"),
+      h("button.primary", "Send"),
+    ),
+    h(
+      "details",
+      h("summary", "Headers and body"),
       h("textarea.mono", { name: "headers", "aria-label": "Headers", placeholder: "authorization: Bearer …", rows: 2 }),
-      h("textarea.mono", { name: "body", "aria-label": "Body", placeholder: '{ "position": 60 }', rows: 3 })));
+      h("textarea.mono", { name: "body", "aria-label": "Body", placeholder: '{ "position": 60 }', rows: 3 }),
+    ),
+  );
 }

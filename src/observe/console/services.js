@@ -15,8 +15,18 @@ const BREAKERS = {
   forced_closed: ["forced closed", "warn"],
 };
 const REMARKS = {
-  server_error: "bad", unavailable: "bad", invalid_response: "bad", timeout: "bad", rejected: "bad", short_circuited: "bad",
-  fallback: "warn", stale: "warn", retried: "warn", cached: "muted", batched: "muted", merged: "muted",
+  server_error: "bad",
+  unavailable: "bad",
+  invalid_response: "bad",
+  timeout: "bad",
+  rejected: "bad",
+  short_circuited: "bad",
+  fallback: "warn",
+  stale: "warn",
+  retried: "warn",
+  cached: "muted",
+  batched: "muted",
+  merged: "muted",
 };
 
 let histories = new Map();
@@ -30,8 +40,12 @@ export async function load(page) {
 
 export function render({ calls, backends }, page) {
   if (!calls.length) return nothing("No service calls yet. Name some in ", h("code", "weft.toml"), ".");
-  const found = calls.filter((call) => call.name.includes(filter))
-    .sort((a, b) => sickness(b) - sickness(a) || isIdle(a) - isIdle(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
+  const found = calls
+    .filter((call) => call.name.includes(filter))
+    .sort(
+      (a, b) =>
+        sickness(b) - sickness(a) || isIdle(a) - isIdle(b) || a.name.localeCompare(b.name, "en", { numeric: true }),
+    );
   const isFull = (call) => found.length <= MOST_TILES || sickness(call) > 0;
   const sick = calls.filter(sickness).length;
   const oninput = (event) => {
@@ -40,10 +54,16 @@ export function render({ calls, backends }, page) {
   };
   return [
     backends && demo.render(backends, page),
-    h("div.bar", h("h1", "Services"),
-      badge(sick ? `${sick} of ${plural(calls.length, "call")} sick` : `${plural(calls.length, "call")}, none sick`, sick ? "bad" : "good"),
+    h(
+      "div.bar",
+      h("h1", "Services"),
+      badge(
+        sick ? `${sick} of ${plural(calls.length, "call")} sick` : `${plural(calls.length, "call")}, none sick`,
+        sick ? "bad" : "good",
+      ),
       h("span.muted.grow", "on this node, over the last 10 seconds"),
-      h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", value: filter, oninput })),
+      h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", value: filter, oninput }),
+    ),
     h("div.tiles", found.filter(isFull).map(tile)),
     h("div.tiles.small", found.filter((call) => !isFull(call)).map(smallTile)),
   ];
@@ -62,21 +82,39 @@ function tile(call) {
   const figure = (name, value) => h("div", h("dd", value), h("dt", name));
   const [state, tone] = BREAKERS[call.breaker] ?? [call.breaker === "closed" ? "breaker closed" : "no breaker"];
   const remarks = Object.entries(REMARKS).filter(([name]) => call.counts[name] > 0);
-  return h(`article.tile.${["fine", "warn", "bad"][sickness(call)]}`, { "data-call": call.name },
+  return h(
+    `article.tile.${["fine", "warn", "bad"][sickness(call)]}`,
+    { "data-call": call.name },
     h("div.bar", h("h3.grow", { title: call.name }, call.name), badge(state, tone)),
     chart(histories.get(call.name)),
-    h("dl", figure("calls/s", count(call.rate)), figure("errors", percent(call.errors, call.attempts)),
-      figure("median", millis(call.p50_ms)), figure("p99", millis(call.p99_ms))),
-    h("div.bulkhead", "bulkhead",
+    h(
+      "dl",
+      figure("calls/s", count(call.rate)),
+      figure("errors", percent(call.errors, call.attempts)),
+      figure("median", millis(call.p50_ms)),
+      figure("p99", millis(call.p99_ms)),
+    ),
+    h(
+      "div.bulkhead",
+      "bulkhead",
       h("span.meter", h("span", { style: { width: `${(100 * call.in_flight) / call.max_concurrent}%` } })),
-      `${call.in_flight} / ${call.max_concurrent}`),
-    h("p.remarks", remarks.map(([name, tone]) => h(`span.${tone}`, `${name.replace("_", " ")} ${count(call.counts[name])}`))));
+      `${call.in_flight} / ${call.max_concurrent}`,
+    ),
+    h(
+      "p.remarks",
+      remarks.map(([name, tone]) => h(`span.${tone}`, `${name.replace("_", " ")} ${count(call.counts[name])}`)),
+    ),
+  );
 }
 
 function smallTile(call) {
   const figures = `${count(call.rate)}/s · p99 ${millis(call.p99_ms)}`;
-  return h(isIdle(call) ? "article.tile.idle" : "article.tile", { "data-call": call.name },
-    h("h3", { title: call.name }, call.name), h("span.muted", isIdle(call) ? "idle" : figures));
+  return h(
+    isIdle(call) ? "article.tile.idle" : "article.tile",
+    { "data-call": call.name },
+    h("h3", { title: call.name }, call.name),
+    h("span.muted", isIdle(call) ? "idle" : figures),
+  );
 }
 
 /** The rate since this page was opened, with the share that failed in red. */
@@ -86,7 +124,11 @@ function chart(history) {
   const samples = history.length > 1 ? history : [history[0], history[0]];
   const line = (value) => samples.map((call, index) => `${index * step},${30 - (30 * value(call)) / top}`).join(" ");
   const [all, failed] = [line((call) => call.rate), line((call) => call.error_rate)];
-  return h("svg.chart", { viewBox: "0 0 100 30", preserveAspectRatio: "none", "aria-hidden": "true" },
-    h("polygon.all", { points: `0,30 ${all} 100,30` }), h("polygon.failed", { points: `0,30 ${failed} 100,30` }),
-    h("polyline", { points: all }));
+  return h(
+    "svg.chart",
+    { viewBox: "0 0 100 30", preserveAspectRatio: "none", "aria-hidden": "true" },
+    h("polygon.all", { points: `0,30 ${all} 100,30` }),
+    h("polygon.failed", { points: `0,30 ${failed} 100,30` }),
+    h("polyline", { points: all }),
+  );
 }
