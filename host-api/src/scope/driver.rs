@@ -25,7 +25,24 @@ struct Driver<T> {
     lane: Rc<Lane>,
     work: Rc<Work<T>>,
     suspended: Option<(Stack, Suspension)>,
-    ticket: Option<Rc<Ticket>>,
+    ticket: Option<Queued>,
+}
+
+/// A place in the lane, which keeps its scope from counting as idle.
+struct Queued(Rc<Ticket>, Rc<Scope>);
+
+impl Queued {
+    fn new(ticket: Rc<Ticket>, scope: &Rc<Scope>) -> Self {
+        scope.queued.update(|count| count + 1);
+        Self(ticket, scope.clone())
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        self.1.queued.update(|count| count - 1);
+        self.1.resume();
+    }
 }
 
 type Items<T> = Pin<Box<dyn Stream<Item = Result<T>>>>;
@@ -76,7 +93,7 @@ impl<T> Driven<T> {
 impl<T: 'static> Driver<T> {
     /// Ready once the work has been polled, in however many slices.
     fn poll_once(&mut self, waker: &Waker) -> Poll<Result<()>> {
-        if self.ticket.as_ref().is_some_and(|ticket| !ticket.is_called(waker)) {
+        if self.ticket.as_ref().is_some_and(|ticket| !ticket.0.is_called(waker)) {
             return Poll::Pending;
         }
         let was_called = self.ticket.take().is_some();
@@ -87,7 +104,7 @@ impl<T: 'static> Driver<T> {
         }
         let queue = if self.scope.polls.get() == 0 { Queue::New } else { Queue::UnderWay };
         if !is_resuming && !self.lane.admits(queue, was_called) {
-            self.ticket = Some(self.lane.enqueue(waker, queue, was_called));
+            self.ticket = Some(Queued::new(self.lane.enqueue(waker, queue, was_called), &self.scope));
             return Poll::Pending;
         }
         let outer_waker = WAKER.replace(waker);
@@ -113,7 +130,8 @@ impl<T: 'static> Driver<T> {
             }
             Stop::Suspended(stack, why) => {
                 self.suspended = Some((stack, why));
-                self.ticket = (why == Suspension::SliceOver).then(|| self.lane.enqueue(waker, Queue::Suspended, false));
+                self.ticket = (why == Suspension::SliceOver)
+                    .then(|| Queued::new(self.lane.enqueue(waker, Queue::Suspended, false), &self.scope));
                 Poll::Pending
             }
         }

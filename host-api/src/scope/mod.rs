@@ -94,6 +94,8 @@ pub struct Scope {
     account: budget::Account,
     /// Its code is paused in mid-poll, so nothing else of this request may run.
     is_suspended: Cell<bool>,
+    /// How much of its work could run, but waits for a turn in its app's lane.
+    queued: Cell<u32>,
     resume_waiters: RefCell<Vec<Waker>>,
     polls: Cell<u32>,
     litter: litter::Litter,
@@ -110,6 +112,7 @@ impl Scope {
             calls: RequestCalls::default(),
             account: budget::Account::default(),
             is_suspended: Cell::new(false),
+            queued: Cell::new(0),
             resume_waiters: RefCell::default(),
             polls: Cell::new(0),
             litter: litter::Litter::default(),
@@ -176,6 +179,9 @@ impl Scope {
         poll_fn(|cx| {
             if self.is_suspended.get() {
                 self.wake_when_resumed(cx.waker());
+            } else if self.queued.get() > 0 && rounds < 16 {
+                self.wake_when_resumed(cx.waker());
+                rounds += u32::from(seen.replace(self.polls.get()) != Some(self.polls.get()));
             } else if seen.replace(self.polls.get()) != Some(self.polls.get()) && rounds < 16 {
                 rounds += 1;
                 cx.waker().wake_by_ref();
@@ -193,8 +199,12 @@ impl Scope {
 
     fn set_suspended(&self, is_suspended: bool) {
         if self.is_suspended.replace(is_suspended) && !is_suspended {
-            self.resume_waiters.take().into_iter().for_each(Waker::wake);
+            self.resume();
         }
+    }
+
+    fn resume(&self) {
+        self.resume_waiters.take().into_iter().for_each(Waker::wake);
     }
 }
 

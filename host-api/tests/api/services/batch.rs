@@ -38,6 +38,24 @@ fn a_batch_waits_for_no_timer_and_takes_nothing_from_other_requests() {
 }
 
 #[test]
+fn a_request_that_waits_for_its_turn_on_a_busy_worker_is_not_idle() {
+    paused(async {
+        let backend = echo();
+        let node = Node::new(&backend, BATCHED);
+        let scope = node.scope(&[]);
+        let items = node.items(&scope, "from([1, 2]).flat_map(|id| concat(just(0), s::get(0, id)))");
+        let first_call = node.run_in(&scope, "s::get(0, 3)");
+        // Uses up the app's turn just after the batch is begun, so that the rest has to queue.
+        let hog = scope.run(async {
+            std::thread::sleep(Duration::from_millis(3));
+            Ok(())
+        });
+        let _ = futures_util::join!(first_call, hog, items.count());
+        assert_eq!(backend.calls(), 1);
+    });
+}
+
+#[test]
 fn an_id_is_sent_again_only_after_its_batch_has_landed() {
     paused(async {
         let backend = echo();
