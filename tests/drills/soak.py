@@ -29,6 +29,8 @@ FAULT_SECONDS, CALM_SECONDS = 2.5, 7.5
 # A call's timeout, and then the breaker's window and sleep.
 AFTERMATH_SECONDS = 4
 BACKEND_KINDS = {"status", "unavailable", "invalid_response", "timeout", "circuit_open"}
+# An app's history grows to this many changes, and the host's memory with it.
+HISTORY = 200
 MOST_MEMORY_GROWTH = 1.1
 MOST_MORE_FILES = 16
 
@@ -99,6 +101,10 @@ class Soak:
             f"turn {turn} of {app} is served", lambda: rig.fetch(f"{host.url}/{app}/turn")[1] == b"%d" % turn
         )
 
+    def fill_history(self, host: rig.Host, app: str) -> None:
+        for turn in range(-HISTORY, 0):
+            self.change_app(host, app, turn)
+
     def inject_fault(self, turn: int) -> None:
         self.excused_until = float("inf")
         self.backends["flaky"].fault = FAULTS[turn % len(FAULTS)]
@@ -147,7 +153,8 @@ class Soak:
         connection.close()
 
     def run(self, host: rig.Host, seconds: float) -> None:
-        self.change_app(host, "uploaded", 0)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(partial(self.fill_history, host), APPS))
         jobs = [partial(self.client, host, seed) for seed in range(CLIENTS)] + [
             partial(self.every, 1.1, "deploys", partial(self.change_app, host, "uploaded")),
             partial(self.every, 1.3, "folder edits", partial(self.change_app, host, "edited")),
