@@ -153,3 +153,12 @@ fn a_backend_s_answer_is_passed_on_byte_for_byte() {
     host.get("/t/a%2Fb%3F").expect(204);
     assert_eq!(backend.paths()[2], "/a%2Fb%3F");
 }
+
+#[test]
+fn a_string_is_quoted_only_if_its_content_type_is_json() {
+    let script = r#"fn GET(req) { response(just("<a/>")).header("Content-Type", req.query.type) }"#;
+    let host = Project::new().script("t.rhai", script).serve();
+    for (content_type, body) in [("application/xml", "<a/>"), ("application/hal%2BJSON", "\"<a/>\"")] {
+        assert_eq!(host.get(&format!("/t?type={content_type}")).text(), body);
+    }
+}

@@ -96,6 +96,11 @@ fn serialise(Response { form, value, status, headers: chosen, .. }: Response) ->
     let status = status.unwrap_or(if value.is_unit() { StatusCode::NO_CONTENT } else { StatusCode::OK });
     // With room for those that the host adds.
     let mut headers = HeaderMap::with_capacity(6);
+    let form = match form {
+        // Quoted as JSON, it would not be what the header says.
+        Form::Value if chosen.iter().any(is_other_than_json) && value.as_str().is_some() => Form::Text,
+        form => form,
+    };
     let (content, content_type) = match (form, value) {
         _ if matches!(status.as_u16(), 204 | 205 | 304) => (Content::Full(Bytes::new()), None),
         (_, Value::Unit) => (Content::Full(Bytes::new()), None),
@@ -131,6 +136,11 @@ fn serialise(Response { form, value, status, headers: chosen, .. }: Response) ->
     let mut response = http::Response::new(content);
     (*response.status_mut(), *response.headers_mut()) = (status, headers);
     Ok(response)
+}
+
+fn is_other_than_json((name, values): &(HeaderName, Rc<[HeaderValue]>)) -> bool {
+    let names_json = |value: &HeaderValue| value.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"json"));
+    name == header::CONTENT_TYPE && !values.iter().all(names_json)
 }
 
 /// Clients and proxies refuse far fewer.
