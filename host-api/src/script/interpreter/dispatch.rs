@@ -33,7 +33,10 @@ fn is_host_first(named: &Overloads) -> bool {
 
 pub const MEMBER: &str = "$member";
 
+const COMPARE: &str = "compare_by_sign";
+
 pub fn register(natives: &mut Natives) {
+    natives.add(COMPARE, &[ANY; 3], compare_by_sign);
     for arity in 1..=MOST_ARGUMENTS {
         natives.add(MEMBER, &vec![ANY; arity], call_member);
     }
@@ -83,7 +86,20 @@ fn call_builtin(context: &NativeCallContext, named: &Overloads, args: &mut [&mut
         };
     }
     guards::check(named.name, args)?;
+    if let ("sort" | "sort_by" | "order" | "order_by", [_, comparer]) = (named.name, &mut *args)
+        && comparer.is_fnptr()
+    {
+        let mut by_sign = FnPtr::new(COMPARE)?;
+        by_sign.add_curry(comparer.take());
+        **comparer = by_sign.into();
+    }
     context.call_native_fn_raw(named.name, true, args)
+}
+
+/// Rhai takes any float from a comparer for "equal", so `|a, b| a.price - b.price` would sort nothing.
+fn compare_by_sign(context: &NativeCallContext, args: &mut [&mut Dynamic]) -> RhaiResult {
+    let order = args[0].clone_cast::<FnPtr>().call_raw(context, None, [args[1].take(), args[2].take()])?;
+    Ok(order.as_float().map_or(order, |float| (i64::from(float > 0.0) - i64::from(float < 0.0)).into()))
 }
 
 fn call_opened(context: &NativeCallContext, named: &Overloads, args: &mut [&mut Dynamic]) -> RhaiResult {

@@ -36,6 +36,9 @@ pub fn to_error(mut error: EvalAltResult, edge: &Edge, function: Option<&Site>) 
         EvalAltResult::ErrorMismatchDataType(wanted, given, _) if wanted == "bool" => Error::script(format!(
             "a condition must be `true` or `false`, not a value of type `{given}`; compare it, as in `x != ()`"
         )),
+        EvalAltResult::ErrorMismatchDataType(wanted, given, _) if wanted == "string" && given == "i64" => {
+            Error::script("a map's key must be a string, not an integer; use `to_string()`")
+        }
         other => Error::script(other.to_string()),
     };
     let Some(function) = function else { return error };

@@ -8,12 +8,13 @@ use rhai::Dynamic;
 use super::{
     RhaiResult,
     errors::{OrThrow, mistake},
+    handle::Handle,
 };
 use crate::{Result, scope::budget};
 
 /// Given a string for a closure, these would call the function of that name, allowed or not.
-pub const CALLERS: [&str; 11] =
-    ["map", "filter", "some", "all", "dedup", "reduce", "reduce_rev", "sort", "sort_by", "drain", "retain"];
+pub const CALLERS: [&str; 12] =
+    ["map", "filter", "some", "all", "dedup", "reduce", "reduce_rev", "sort", "sort_by", "order_by", "drain", "retain"];
 const AMPLIFIERS: [&str; 10] =
     ["pad", "replace", "split", "split_rev", "to_chars", "chars", "sort_desc", "order", "order_desc", "take"];
 
@@ -56,6 +57,9 @@ pub fn check(name: &str, args: &[&mut Dynamic]) -> RhaiResult<()> {
         }
         ("to_chars", Ok(receiver)) => receiver.len() * size_of::<Dynamic>(),
         ("chars", Ok(receiver)) => receiver.len() * size_of::<char>(),
+        ("sort" | "sort_desc" | "order" | "order_desc", _) if args.len() == 1 && holds_collections(args[0]) => {
+            return mistake("arrays and maps have no order of their own; use `sorted_by(|x| key)`".into());
+        }
         // One long string, many times over, takes no memory and is slow to compare.
         ("sort" | "sort_desc" | "order" | "order_desc", _) if args.len() == 1 => {
             return budget::fits_alone(size(args[0], true, 0).or_throw()?).or_throw();
@@ -63,6 +67,12 @@ pub fn check(name: &str, args: &[&mut Dynamic]) -> RhaiResult<()> {
         _ => 0,
     };
     budget::reserve(bytes).or_throw()
+}
+
+/// Whether it is an array with something to sort, which begins with an array or a map.
+fn holds_collections(array: &Dynamic) -> bool {
+    let is_collection = |item: &Dynamic| item.is_array() || item.is_map() || Handle::container_of(item).is_some();
+    array.as_array_ref().is_ok_and(|items| items.len() > 1 && is_collection(&items[0]))
 }
 
 /// Fails if Rhai's arrays and maps are nested too deeply in `value`. Handles have their own bound.

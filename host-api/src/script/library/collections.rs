@@ -106,6 +106,8 @@ fn define_additions(library: &mut Library) {
         "sorted_by(this: array, key: Fn) -> array",
         "The elements in the rising order of their keys; stable.",
         |args| {
+            // A comparer, `|a, b|`, would be given an element and its index.
+            args.func(1, 1)?;
             let keyed = visit(args)?.map(|result| result.and_then(|(item, key)| Ok((SortKey::of(&key, args)?, item))));
             let mut keyed = keyed.collect::<Result<Vec<_>>>()?;
             keyed.sort_by(|a, b| a.0.compare(&b.0));

@@ -74,6 +74,7 @@ pub fn for_syntax(error: &ParseErrorType, before: &str, after: &str) -> Option<S
     let rest_of_line = after.lines().next().unwrap_or("");
     let advice = match word {
         _ if matches!(error, ParseErrorType::ExprTooDeep) => "split it up with `let` or with functions",
+        _ if matches!(error, ParseErrorType::DuplicatedProperty(_)) => return None,
         "_" => "a name needs a letter: write `|_x|` for a parameter that is not used",
         _ if !word.is_empty() && before.ends_with('.') && !before.ends_with("..") => {
             let read = format!("`{word}` is a reserved word: read such a field as `[\"{word}\"]`");
@@ -88,6 +89,7 @@ pub fn for_syntax(error: &ParseErrorType, before: &str, after: &str) -> Option<S
         "async" | "await" => "there is no need: return an observable, and use `map` or `all` for its result",
         _ if after.starts_with(':') && opens_block(before_key) => "a map starts with `#`: `#{ id: 1 }`",
         _ if after.starts_with("===") || after.starts_with("!==") => "write `==` or `!=`",
+        _ if after.starts_with("++") || after.starts_with("--") => "write `+= 1` or `-= 1`",
         _ if after.starts_with("...") => "there is no spread: join arrays or maps with `+`",
         _ if after.starts_with('?') => "write `if condition { a } else { b }`",
         _ if after.starts_with(['[', '{']) && ["let", "const", "|"].iter().any(|end| before.ends_with(end)) => {

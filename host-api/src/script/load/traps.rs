@@ -1,35 +1,133 @@
 //! Habits from other languages that Rhai would run without a word, and get wrong.
 
 use super::source::Problems;
-use crate::script::tree::{Access, Callee, Constant, Expr, Function, Kind, Leave, Position, Slot, Step, Tree};
+use crate::{
+    scope::budget,
+    script::{
+        library::HostFn,
+        tree::{Access, Callee, Constant, Expr, Function, Kind, Leave, Slot, Step, Tree, Variable},
+    },
+};
 
 /// The parts of `req` whose values are strings.
 const STRING_MAPS: [&str; 4] = ["params", "query", "headers", "cookies"];
 
 pub fn check(tree: &Tree, problems: &mut Problems) {
     for function in &tree.functions {
-        for step in function.body.descendants().flat_map(used_steps) {
-            if let Some((message, help)) = missing_result(step) {
-                problems.error(function.file, step.at, message, help);
-            }
-        }
-        for (root, step) in results(&function.body).into_iter().filter_map(last_step) {
-            match (missing_result(step), &root.kind) {
-                (None, _) | (_, Kind::This) => {}
-                // Such as `|name| name.trim()`. Elsewhere it may be a last statement that is merely of no use.
-                (Some((message, help)), Kind::Variable(variable))
-                    if function.name.is_none() && matches!(variable.slot, Slot::Param(_)) =>
-                {
-                    problems.error(function.file, step.at, message, help);
-                }
-                (Some((message, help)), _) => problems.warning(function.file, step.at, message, help),
-            }
-        }
-        for at in strings_compared_with_numbers(function) {
-            let message = "this is a string, which is never equal to a number, nor less, nor greater".to_owned();
-            problems.warning(function.file, at, message, "make it a number with `parse_int(…)`".to_owned());
+        check_results(function, problems);
+        for expr in function.body.descendants() {
+            check_statements(expr, function.file, problems);
+            check_loop(expr, function.file, problems);
+            check_request(expr, function.file, problems);
         }
     }
+}
+
+/// As in `let name = text.trim();`.
+fn check_results(function: &Function, problems: &mut Problems) {
+    for step in function.body.descendants().flat_map(used_steps) {
+        if let Some((message, help)) = missing_result(step) {
+            problems.error(function.file, step.at, message, help);
+        }
+    }
+    for (root, step) in results(&function.body).into_iter().filter_map(last_step) {
+        match (missing_result(step), &root.kind) {
+            (None, _) | (_, Kind::This) => {}
+            // Such as `|name| name.trim()`. Elsewhere it may be a last statement that is merely of no use.
+            (Some((message, help)), Kind::Variable(variable))
+                if function.name.is_none() && matches!(variable.slot, Slot::Param(_)) =>
+            {
+                problems.error(function.file, step.at, message, help);
+            }
+            (Some((message, help)), _) => problems.warning(function.file, step.at, message, help),
+        }
+    }
+}
+
+/// As in `if is_stranger { redirect("/login") }`, which lacks a `return`, and in `answer.status(201);`.
+fn check_statements(expr: &Expr, file: usize, problems: &mut Problems) {
+    let Kind::Block(statements) = &expr.kind else { return };
+    for dropped in statements.iter().rev().skip(1).flat_map(results) {
+        let (function, at) = match (&dropped.kind, last_step(dropped)) {
+            (Kind::Call(Callee::Host(function), _), _) => (Some(*function), dropped.at),
+            (_, Some((_, Step { access: Access::Method(Callee::Named(named), _), at, .. }))) => {
+                (named.host_functions().next(), *at)
+            }
+            _ => continue,
+        };
+        let Some(HostFn { name, returns, .. }) = function else { continue };
+        let message = || format!("this does nothing, because the result of `{name}` is discarded");
+        let keep = || format!("it makes a new value, and changes none: write `x = x.{name}(…);`");
+        match (*name, *returns) {
+            ("error", _) => problems.error(file, at, message(), "`return` it, or use `abort` or `throw`".to_owned()),
+            ("status" | "header", _) => problems.error(file, at, message(), keep()),
+            ("sorted_by", _) => problems.warning(file, at, message(), keep()),
+            (_, "response") => problems.error(file, at, message(), "`return` it".to_owned()),
+            _ => {}
+        }
+    }
+}
+
+/// As in `for item in items { item.seen = true; }`, where nothing reads what was assigned.
+fn check_loop(expr: &Expr, file: usize, problems: &mut Problems) {
+    let Kind::For { item, body, .. } = &expr.kind else { return };
+    let is_item = |variable: &Variable| variable.name == *item;
+    let (mut mentions, mut fields, mut targets) = (0, Vec::new(), Vec::new());
+    for expr in body.descendants().take_while(|_| budget::tick().is_ok()) {
+        match &expr.kind {
+            Kind::Let { variable, .. } if is_item(variable) => return,
+            Kind::Variable(variable) => mentions += usize::from(is_item(variable)),
+            Kind::Function(_, captures) => mentions += captures.iter().filter(|variable| is_item(variable)).count(),
+            Kind::Assign { target, .. } => targets.extend(field_of(target, item).map(|field| (field, target.at))),
+            _ => fields.extend(field_of(expr, item)),
+        }
+    }
+    // Each target is among the fields too. Any other mention may use the item as a whole.
+    let is_target = |field: &&str| targets.iter().any(|(target, _)| target == field);
+    if let Some((_, at)) = targets.first()
+        && mentions == fields.len()
+        && fields.iter().copied().filter(is_target).count() == targets.len()
+    {
+        let help = format!("use `items.map(|{item}| {{ …; {item} }})`, or assign to `items[index]`");
+        problems.warning(file, *at, format!("`{item}` is a copy of the element, so this change is lost"), help);
+    }
+}
+
+/// The `b` of `a.b.c`, if `a` is this variable.
+fn field_of<'a>(expr: &'a Expr, name: &str) -> Option<&'a str> {
+    let Kind::Chain(root, steps) = &expr.kind else { return None };
+    match (&root.kind, &steps.first()?.access) {
+        (Kind::Variable(variable), Access::Property(field)) if variable.name == name => Some(field),
+        _ => None,
+    }
+}
+
+/// As in `req.query.limit > 100` and `req.headers["Accept"]`. These go by the name `req`, so they only warn.
+fn check_request(expr: &Expr, file: usize, problems: &mut Problems) {
+    let is_number = |expr: &Expr| matches!(expr.kind, Kind::Literal(Constant::Int(_) | Constant::Float(_)));
+    let is_string = |expr: &&Expr| request_entry(expr).is_some_and(|(part, _)| STRING_MAPS.contains(&part));
+    if let Kind::Call(Callee::Operator("==" | "!=" | "<" | "<=" | ">" | ">="), sides) = &expr.kind
+        && let (Some(string), true) = (sides.iter().find(is_string), sides.iter().any(is_number))
+    {
+        let message = "this is a string, which is never equal to a number, nor less, nor greater".to_owned();
+        problems.warning(file, string.at, message, "make it a number with `parse_int(…)`".to_owned());
+    }
+    let name = match request_entry(expr) {
+        Some(("headers", Access::Property(name))) => name,
+        Some(("headers", Access::Index(Expr { kind: Kind::Literal(Constant::Str(name)), .. }))) => &**name,
+        _ => return,
+    };
+    if name.contains(char::is_uppercase) {
+        let message = "headers have lower-case names, so this is always `()`".to_owned();
+        problems.warning(file, expr.at, message, format!("write `req.headers[\"{}\"]`", name.to_lowercase()));
+    }
+}
+
+/// The two steps of `req.part.key` or `req.part[key]`.
+fn request_entry(expr: &Expr) -> Option<(&str, &Access)> {
+    let Kind::Chain(_, steps) = &expr.kind else { return None };
+    let [_, Step { access: entry @ (Access::Property(_) | Access::Index(_)), .. }] = &steps[..] else { return None };
+    Some((field_of(expr, "req")?, entry))
 }
 
 fn last_step(expr: &Expr) -> Option<(&Expr, &Step)> {
@@ -73,22 +171,4 @@ fn missing_result(step: &Step) -> Option<(String, String)> {
     };
     let help = format!("call it as a statement: `let x = …; x.{name}(…); x`{instead}");
     Some((format!("`{name}` changes its receiver, and returns `()`"), help))
-}
-
-/// As in `req.query.limit > 100`.
-fn strings_compared_with_numbers(function: &Function) -> impl Iterator<Item = Position> {
-    let is_number = |expr: &Expr| matches!(expr.kind, Kind::Literal(Constant::Int(_) | Constant::Float(_)));
-    let is_string = |expr: &Expr| match &expr.kind {
-        Kind::Chain(root, steps) if matches!(&root.kind, Kind::Variable(variable) if variable.name == "req") => {
-            matches!(&steps[..], [Step { access: Access::Property(part), .. }, entry]
-                if STRING_MAPS.contains(&&**part) && !matches!(entry.access, Access::Method(..)))
-        }
-        _ => false,
-    };
-    function.body.descendants().filter_map(move |expr| match &expr.kind {
-        Kind::Call(Callee::Operator("==" | "!=" | "<" | "<=" | ">" | ">="), sides) if sides.iter().any(is_number) => {
-            sides.iter().find(|side| is_string(side)).map(|side| side.at)
-        }
-        _ => None,
-    })
 }

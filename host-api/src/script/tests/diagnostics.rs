@@ -111,6 +111,12 @@ fn habits_that_rhai_would_get_wrong() {
         "from([1]).reduce([], |all, x| all.push(x))",
         "req.body.reverse()",
         "req.query.limit > 100",
+        "req.headers[\"X-Key\"]",
+        "if req.claims == () { redirect(\"/login\") } 1",
+        "if req.claims == () { error(\"no\"); } 1",
+        "let r = response(1); r.status(201); r",
+        "let a = [2, 1]; a.sorted_by(|x| x); a",
+        "for x in req.body { if x.n > 0 { x.total = x.n * 2; } } req.body",
         "req.query.limit || 10",
         "let [a, b] = req.body; a",
         "from([[1, 2]]).map(|[a, b]| a)",
@@ -118,6 +124,7 @@ fn habits_that_rhai_would_get_wrong() {
         "let n = try { 1 } catch { 2 }; n",
     ]));
     let fine = "fn tidy() { this.trim() }
+        fn copies(all) { let out = []; for x in all { x.a = 1; out.push(x); } for x in all { x.a = 1; out.push(x.a); } out }
         fn GET(req) { let a = []; for x in [1] { if x > 0 { a.push(x) } } a.for_each(|| this.sort()); [a.pop(), req.body.n > 1] }";
     assert!(load(&[(MAIN, fine)], true).warnings.is_empty());
 }

@@ -69,10 +69,26 @@ fn arrays_have_methods_that_change_nothing() {
 }
 
 #[test]
+fn a_comparer_may_give_a_float() {
+    let prices = r#"[{"p":3.5},{"p":1.25},{"p":2},{"p":1.5}]"#;
+    for body in [
+        "d.sort(|a, b| a.p - b.p); d.map(|x| x.p)",
+        "let sign = 1.0; d.sort_by(|a, b| sign * (a.p - b.p)); d.map(|x| x.p)",
+        "d.order(|a, b| a.p - b.p).map(|x| x.p)",
+        "d.map(|x| x.p).order_by(|a, b| a - b)",
+    ] {
+        assert_eq!(run(body, prices).unwrap(), "[1.25,1.5,2,3.5]", "{body}");
+    }
+}
+
+#[test]
 fn common_mistakes_at_run_time_get_advice() {
     for (body, advice) in [
         ("if d { 1 }", "compare it, as in `x != ()`"),
         ("d.to_int()", "use `parse_int`"),
+        ("let m = #{}; m[1] = 2; m", "use `to_string()`"),
+        ("let a = parse_json(\"[{}, {}]\"); a.sort(); a", "use `sorted_by(|x| key)`"),
+        ("[2, 1].sorted_by(|a, b| a - b)", "needs a closure with 1 parameter"),
         ("(0..3).map(|x| x)", "start with `from(range)`"),
         ("just(1).status(201)", "start with `response(value)`"),
         ("[1].reduce(0, |sum, x| sum + x)", "in this order: `array.reduce(f, seed?)`"),
