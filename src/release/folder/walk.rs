@@ -25,6 +25,8 @@ pub trait Lookout {
     /// `path` has no links in it.
     fn folder(&mut self, _path: &Path) {}
     fn link(&mut self, _path: &Path) {}
+    /// A folder that is not read, such as `.git`.
+    fn ignored(&mut self, _path: PathBuf) {}
 }
 
 impl Lookout for () {}
@@ -86,7 +88,12 @@ impl Walk<'_> {
         self.trail.push(real);
         for entry in entries {
             let name = entry.file_name();
-            if self.entries > MAX_ENTRIES || content::is_ignored(&name.to_string_lossy()) {
+            if self.entries > MAX_ENTRIES {
+                break;
+            } else if content::is_ignored(&name.to_string_lossy()) {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    self.lookout.ignored(entry.path());
+                }
                 continue;
             }
             let path = format!("{prefix}{}", name.display());

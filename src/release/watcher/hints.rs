@@ -22,6 +22,7 @@ use crate::release::{content, folder::Lookout};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
+const MAX_COUNT: usize = 20_000;
 /// How long a file that was written and not closed counts as half written.
 const WRITE_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -31,6 +32,8 @@ pub struct Hints {
     signals: Receiver<()>,
     /// Some place cannot be watched, so only polling will notice changes there.
     pub is_blind: bool,
+    /// The folders that the last reading passed over.
+    pub ignored: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -100,7 +103,7 @@ impl Hints {
         };
         // Without the mask, each reading would raise the events that cause the next.
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-        let mut hints = Self { watcher: None, shared, signals, is_blind: false };
+        let mut hints = Self { watcher: None, shared, signals, is_blind: false, ignored: Vec::new() };
         hints.watcher = RecommendedWatcher::new(handler, config).inspect_err(|error| hints.go_blind(error)).ok();
         hints
     }
@@ -118,6 +121,18 @@ impl Hints {
         let mut shared = self.shared.lock();
         shared.open.retain(|_, written| written.elapsed() < WRITE_PATIENCE);
         !shared.open.is_empty() && path.canonicalize().is_ok_and(|path| shared.open.contains_key(&path))
+    }
+
+    /// How much the ignored folders hold. They raise no events, so only this shows that they are being deleted.
+    pub fn count_ignored(&self) -> usize {
+        let (mut count, mut folders) = (0, self.ignored.clone());
+        while let Some(folder) = folders.pop().filter(|_| count < MAX_COUNT) {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                count += 1;
+                folders.extend(entry.file_type().is_ok_and(|kind| kind.is_dir()).then(|| entry.path()));
+            }
+        }
+        count
     }
 
     /// Stops watching the places that no reading has passed through since the last time.
@@ -181,6 +196,10 @@ impl Hints {
 }
 
 impl Lookout for Hints {
+    fn ignored(&mut self, path: PathBuf) {
+        self.ignored.push(path);
+    }
+
     fn folder(&mut self, path: &Path) {
         self.watch(path, |interest| interest.holds_scripts = true);
     }

@@ -94,7 +94,7 @@ pub async fn start(project: Project, watches_scripts: bool) -> Result<watch::Rec
         let (complaints, named_files) = Default::default();
         let mut watcher = Watcher { project, watches_scripts, hints, reader, settler, complaints, named_files };
         let (config, scripts) = watcher.read();
-        watcher.settler.see(scripts, true, Instant::now());
+        watcher.settler.see(scripts, true, Instant::now(), || 0);
         let (snapshots, receiver) = watch::channel(Snapshot { config, scripts: watcher.settler.settled.clone() });
         let _ = ready.send(receiver);
         watcher.run(&snapshots);
@@ -117,7 +117,7 @@ impl Watcher {
             is_stirred = self.hints.wait(Duration::ZERO);
             let is_calm = was_calm && !is_stirred;
 
-            let mut again = self.settler.see(scripts, is_calm, Instant::now());
+            let mut again = self.settler.see(scripts, is_calm, Instant::now(), || self.hints.count_ignored());
             let is_steady = is_calm || config == last_config;
             let mut files = self.named_files.1.iter().map(PathBuf::as_path).chain([self.project.config_file()]);
             let is_whole = is_steady && !files.any(|path| self.hints.is_being_written(path));
@@ -188,6 +188,7 @@ impl Watcher {
     fn read_scripts(&mut self) -> io::Result<(Scripts, Vec<Diagnostic>)> {
         let named = self.project.scripts_dir();
         tracing::debug!("reading the folder");
+        self.hints.ignored.clear();
         let folder = self.reader.read(named, &mut self.hints)?;
         let known = self.settler.settled.as_ref().map(|scripts| &scripts.apps);
         let candidate = |(app, draft): (String, Draft)| {

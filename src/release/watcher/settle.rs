@@ -22,11 +22,19 @@ pub struct Settler {
     unsettled: BTreeMap<String, (Option<Arc<Candidate>>, Instant)>,
     /// When the folder was found to be another at the same place.
     remade: Option<Instant>,
+    /// How much the ignored folders held at the last reading that found files gone.
+    ignored: usize,
 }
 
 impl Settler {
     /// Takes a reading; `is_calm` if no file changed just before or during it. Returns when to read again.
-    pub fn see(&mut self, found: Option<Scripts>, is_calm: bool, now: Instant) -> Option<Duration> {
+    pub fn see(
+        &mut self,
+        found: Option<Scripts>,
+        is_calm: bool,
+        now: Instant,
+        count_ignored: impl FnOnce() -> usize,
+    ) -> Option<Duration> {
         let mut unsettled = std::mem::take(&mut self.unsettled);
         let found = found?;
         let Some(settled) = &self.settled else {
@@ -38,6 +46,14 @@ impl Settler {
                 return None;
             }
             self.remade = (found.path == settled.path).then_some(now);
+        }
+        // `rm -r` can spend long in `.git` with nothing else to show for it.
+        let is_shrinking = settled.apps.iter().any(|(app, old)| loses_files(app, Some(old), found.apps.get(app))) && {
+            let count = count_ignored();
+            count < std::mem::replace(&mut self.ignored, count)
+        };
+        if is_shrinking {
+            unsettled.retain(|app, _| !loses_files(app, settled.apps.get(app), found.apps.get(app)));
         }
         let is_remade = self.remade.is_some_and(|time| now - time < 2 * STEADY_WHEN_UNSURE);
         let (mut next, mut again) = (Scripts { apps: settled.apps.clone(), ..found.clone() }, None::<Duration>);
@@ -74,7 +90,7 @@ impl Settler {
 fn loses_files(app: &str, old: Option<&Arc<Candidate>>, new: Option<&Arc<Candidate>>) -> bool {
     let is_lost =
         |path: &String| super::content::owner(path) == app && !new.is_some_and(|it| it.files.contains_key(path));
-    old.is_some_and(|old| new.is_none() || old.files.keys().any(is_lost))
+    old.filter(|old| Some(*old) != new).is_some_and(|old| new.is_none() || old.files.keys().any(is_lost))
 }
 
 impl RootId {
@@ -89,12 +105,16 @@ mod tests {
     use super::*;
     use crate::release::Draft;
 
-    /// Readings of the folder with this inode, in milliseconds from the start.
-    struct Timeline(Settler, Instant);
+    /// Readings of a folder, at times in milliseconds.
+    struct Timeline {
+        settler: Settler,
+        start: Instant,
+        ignored: usize,
+    }
 
     impl Timeline {
         fn starting_with(paths: &[&str]) -> Self {
-            let mut timeline = Self(Settler::default(), Instant::now());
+            let mut timeline = Self { settler: Settler::default(), start: Instant::now(), ignored: 100 };
             timeline.see(0, 1, paths, true);
             timeline
         }
@@ -107,8 +127,13 @@ mod tests {
             }
             let apps = drafts.into_iter().map(|(app, draft)| (app.into(), Arc::new(Candidate::of(app, draft))));
             let found = Scripts { root: RootId(inode, None), path: "scripts".into(), apps: apps.collect() };
-            self.0.see(Some(found), is_calm, self.1 + Duration::from_millis(millis));
-            self.0.settled.iter().flat_map(|it| it.apps.values()).flat_map(|it| it.files.keys().cloned()).collect()
+            self.settler.see(Some(found), is_calm, self.start + Duration::from_millis(millis), || self.ignored);
+            self.settler
+                .settled
+                .iter()
+                .flat_map(|it| it.apps.values())
+                .flat_map(|it| it.files.keys().cloned())
+                .collect()
         }
     }
 
@@ -125,6 +150,16 @@ mod tests {
         let mut folder = Timeline::starting_with(&["tv/a"]);
         assert_eq!(folder.see(10, 1, &[], true), ["tv/a"]);
         assert!(folder.see(60, 1, &[], true).is_empty());
+    }
+
+    #[test]
+    fn a_deletion_does_not_settle_while_ignored_folders_are_being_deleted() {
+        let mut folder = Timeline::starting_with(&["tv/a"]);
+        for millis in [10, 60, 110, 160] {
+            folder.ignored -= 1;
+            assert_eq!(folder.see(millis, 1, &[], true), ["tv/a"]);
+        }
+        assert!(folder.see(210, 1, &[], true).is_empty());
     }
 
     #[test]
