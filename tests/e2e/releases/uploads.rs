@@ -94,7 +94,10 @@ fn assert_fits(value: &Value, schema: &Value, api: &Value) {
             let mut required = schema["required"].as_array().into_iter().flatten();
             assert_eq!(required.find(|name| !fields.contains_key(name.as_str().unwrap())), None, "in {value}");
             for (name, field) in fields {
-                assert!(schema["properties"][name].is_object(), "`{name}` is not described");
+                assert!(
+                    schema["properties"][name].is_object() || schema["additionalProperties"] == true,
+                    "`{name}` is not described"
+                );
                 assert_fits(field, &schema["properties"][name], api);
             }
         }
