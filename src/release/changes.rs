@@ -26,7 +26,9 @@ impl Releases {
             return Err(Failure::Invalid(format!("the upload holds no file of `{app}`")));
         }
         let files: Files = upload.into_iter().map(|(path, text)| (path, content::clean(&text))).collect();
-        content::check_size(app, &files, &self.live.table().config).map_err(Failure::TooLarge)?;
+        if let Some(problem) = content::excess(app, &files, &self.live.table().config) {
+            return Err(Failure::TooLarge(format!("{}: {}", problem.file, problem.message)));
+        }
         let id = content::id(&files);
         self.vet(app, &id, &files).await?;
 

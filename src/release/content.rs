@@ -70,12 +70,13 @@ pub fn clean(text: &str) -> Arc<str> {
     weft_host_api::text::clean(text).into()
 }
 
-pub fn decode(file: &str, bytes: &[u8]) -> Result<Arc<str>, Diagnostic> {
+pub fn decode(file: &str, bytes: &[u8]) -> Result<Arc<str>, Box<Diagnostic>> {
     str::from_utf8(bytes).map(clean).map_err(|error| {
         let at = error.valid_up_to();
         Diagnostic::error(file, "this file is not UTF-8 text")
             .at(&String::from_utf8_lossy(bytes), at..at + char::REPLACEMENT_CHARACTER.len_utf8())
             .help("save it with the UTF-8 encoding".to_owned())
+            .into()
     })
 }
 
@@ -84,14 +85,15 @@ pub fn file_too_large(path: &str) -> Diagnostic {
         .help("split it into modules".to_owned())
 }
 
-pub fn check_size(app: &str, files: &Files, config: &Config) -> Result<(), Diagnostic> {
+/// The limit that these files are past, if any.
+pub fn excess(app: &str, files: &Files, config: &Config) -> Option<Diagnostic> {
     let (size, limit) = (files.values().map(|text| text.len()).sum::<usize>(), config.limits_of(app).max_release);
     match files.iter().find(|(_, text)| text.len() > MAX_FILE) {
-        Some((path, _)) => Err(file_too_large(path)),
+        Some((path, _)) => Some(file_too_large(path)),
         None if size > limit => {
-            Err(Diagnostic::error(app, format!("this app has {size} bytes of source, and `max_release` is {limit}")))
+            Some(Diagnostic::error(app, format!("this app has {size} bytes of source, and `max_release` is {limit}")))
         }
-        None => Ok(()),
+        None => None,
     }
 }
 
@@ -102,6 +104,8 @@ pub fn load(tenant: Arc<Tenant>, id: Arc<str>, files: Files, config: Arc<Config>
         let file = files.keys().find(|path| owner(path) == app);
         vec![Diagnostic::error(file.map_or(app, String::as_str), message)]
     })?;
-    check_size(app, &files, &config).map_err(|problem| vec![problem])?;
+    if let Some(problem) = excess(app, &files, &config) {
+        return Err(vec![problem]);
+    }
     App::load(tenant, id, files, config)
 }

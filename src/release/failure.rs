@@ -6,7 +6,7 @@ use weft_host_api::Diagnostic;
 pub enum Failure {
     /// The request itself is wrong.
     Invalid(String),
-    TooLarge(Diagnostic),
+    TooLarge(String),
     DoesNotLoad(String, Vec<Diagnostic>),
     NotFound(String),
     /// It cannot be done to the app as it stands.
@@ -24,10 +24,11 @@ impl From<anyhow::Error> for Failure {
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Invalid(why) | Self::DoesNotLoad(why, _) | Self::NotFound(why) | Self::Conflict(why) => {
-                f.write_str(why)
-            }
-            Self::TooLarge(problem) => write!(f, "{}: {}", problem.file, problem.message),
+            Self::Invalid(why)
+            | Self::TooLarge(why)
+            | Self::DoesNotLoad(why, _)
+            | Self::NotFound(why)
+            | Self::Conflict(why) => f.write_str(why),
             Self::Store(error) => write!(f, "the store is unavailable: {error:#}"),
         }
     }

@@ -140,7 +140,8 @@ impl Mirror {
     pub fn report(&self, error: &anyhow::Error) {
         self.head.send_if_modified(|head| {
             let is_new = head.problem.is_none();
-            if is_new && !(error.is::<Unusable>() && !head.is_known) {
+            // A new node that is turned away exits with the reason.
+            if is_new && (head.is_known || !error.is::<Unusable>()) {
                 tracing::warn!("the store is unavailable, so this node serves what it has: {error:#}");
             }
             Arc::make_mut(head).problem = Some(format!("{error:#}"));

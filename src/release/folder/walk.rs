@@ -150,7 +150,7 @@ impl Walk<'_> {
         let script = match self.before.remove(path) {
             Some(known) if known.stamp.as_ref() == Some(&stamp) => known.script,
             known => match (read_text(real, path, file.len())?, known) {
-                (Err(problem), _) => return Ok(Err(problem)),
+                (Err(problem), _) => return Ok(Err(*problem)),
                 (Ok(text), Some(known)) if known.script.text == text => known.script,
                 (Ok(text), _) => Arc::new(Script { imports: script::imports(path, &text), text }),
             },
@@ -161,14 +161,14 @@ impl Walk<'_> {
     }
 }
 
-fn read_text(real: &Path, path: &str, size: u64) -> io::Result<Result<Arc<str>, Diagnostic>> {
+fn read_text(real: &Path, path: &str, size: u64) -> io::Result<Result<Arc<str>, Box<Diagnostic>>> {
     // The limit is on the clean text, which CRLF can make twice as long.
     let most = 2 * MAX_FILE as u64 + 4;
     let mut bytes = Vec::with_capacity(size.min(most) as usize + 1);
     File::open(real)?.take(most).read_to_end(&mut bytes)?;
     if bytes.len() as u64 == most {
-        return Ok(Err(content::file_too_large(path)));
+        return Ok(Err(content::file_too_large(path).into()));
     }
     Ok(content::decode(path, &bytes)
-        .and_then(|text| if text.len() > MAX_FILE { Err(content::file_too_large(path)) } else { Ok(text) }))
+        .and_then(|text| if text.len() > MAX_FILE { Err(content::file_too_large(path).into()) } else { Ok(text) }))
 }

@@ -27,7 +27,7 @@ pub struct Configs {
 impl Configs {
     /// A file that was refused before a restart is refused after it, in favour of the same last good one.
     pub async fn start(node: &Releases, file: &ConfigFile) -> Result<Self> {
-        let text = file.text.clone().map_err(|problem| failure(&[problem]))?.unwrap_or_default();
+        let text = file.text.clone().map_err(|problem| failure(&[*problem]))?.unwrap_or_default();
         let last_good = match node.state.recall::<Arc<str>>(LAST_GOOD) {
             Some(last_good) if last_good != text => parse(node, last_good, None).await.ok(),
             _ => None,
@@ -56,7 +56,7 @@ impl Configs {
                 Err(vec![Diagnostic::error(name, "the config is missing or empty").help(help)])
             }
             Ok(text) => parse(node, text, Some(&self.active)).await,
-            Err(problem) => Err(vec![problem]),
+            Err(problem) => Err(vec![*problem]),
         };
         self.consider(parsed);
     }

@@ -42,7 +42,7 @@ pub struct Snapshot {
 
 #[derive(Clone, PartialEq)]
 pub struct ConfigFile {
-    pub text: Result<Option<Arc<str>>, Diagnostic>,
+    pub text: Result<Option<Arc<str>>, Box<Diagnostic>>,
     /// The inode and change time of each file that it names, such as a secret or a certificate.
     named: Vec<Option<(u64, i64, i64)>>,
 }

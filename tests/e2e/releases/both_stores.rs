@@ -102,7 +102,8 @@ fn an_upload_or_rollback_holds_until_the_apps_own_files_change(store: Store) {
     let own =
         |word| project.script("tv.rhai", &format!("import \"_lib/l\" as l; fn GET(req) {{ `{word}${{l::it()}}` }}"));
     let library = |number| project.script("_lib/l.rhai", &format!("fn it() {{ {number} }}"));
-    (own("a"), library(1));
+    own("a");
+    library(1);
     let host = store.node(&project, "a");
     let stays = |host: &Host, word| {
         host.settle();
