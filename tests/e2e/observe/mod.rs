@@ -4,6 +4,7 @@ mod console;
 mod fleet;
 mod logs;
 mod metrics;
+mod otlp;
 mod scoping;
 mod traces;
 
