@@ -214,6 +214,10 @@ impl Frame<'_> {
                 let args = [first, self.eval(second)?, self.eval(third)?];
                 self.apply(callee, &args)
             }
+            [second, third, fourth] => {
+                let args = [first, self.eval(second)?, self.eval(third)?, self.eval(fourth)?];
+                self.apply(callee, &args)
+            }
             _ => {
                 let mut args = Vec::with_capacity(1 + others.len());
                 args.push(first);

@@ -150,6 +150,7 @@ fn is_utf8(text: &[u8]) -> bool {
     (text.len() < 512 && text.is_ascii()) || simdutf8::basic::from_utf8(text).is_ok()
 }
 
+#[inline(never)]
 fn scan(text: &[u8], open: &mut Vec<Node>, done: &mut Vec<Node>) -> Result<u32, JsonError> {
     let mut at = if text.starts_with(b"\xEF\xBB\xBF") { 3 } else { 0 };
     let (mut depth, mut wide_count) = (0, 0);
@@ -164,7 +165,7 @@ fn scan(text: &[u8], open: &mut Vec<Node>, done: &mut Vec<Node>) -> Result<u32, 
                 return fail("expected a key in double quotes", text, at);
             }
             key = at + 1;
-            let is_plain = string(text, &mut at)? == Tag::PlainStr;
+            let is_plain = short_string(text, &mut at) || string(text, &mut at)? == Tag::PlainStr;
             key_len = if is_plain { (at - 1 - key) as u8 } else { ODD_KEY };
             if token(text, &mut at) != b':' {
                 return fail("expected `:`", text, at);
@@ -250,6 +251,27 @@ fn token(text: &[u8], at: &mut usize) -> u8 {
         }
         *at += 1;
     }
+}
+
+/// Passes over a string that is short and plain. Keys repeat, so the processor foresees where each of
+/// these branches goes, and need not wait for the result as it must for that of a vector comparison.
+#[inline(always)]
+fn short_string(text: &[u8], at: &mut usize) -> bool {
+    const IS_PLAIN: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0x20);
+        while byte < 256 {
+            table[byte] = byte != b'"' as usize && byte != b'\\' as usize;
+            byte += 1;
+        }
+        table
+    };
+    let Some(start) = text[*at + 1..].first_chunk::<16>() else { return false };
+    let Some(len) = start.iter().position(|byte| !IS_PLAIN[usize::from(*byte)]) else { return false };
+    let is_whole = start[len] == b'"';
+    if is_whole {
+        *at += len + 2;
+    }
+    is_whole
 }
 
 #[inline(always)]
