@@ -3,7 +3,7 @@
 use std::{
     cell::Cell,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use futures_util::{Stream, stream};
@@ -190,6 +190,23 @@ impl Subscription {
         matches!(self.0, State::Last(Err(_)))
     }
 
+    /// Whether it is still waiting for the subscription that it will be.
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.0, State::Waiting(_))
+    }
+
+    /// If it is waiting, looks whether that is over. It takes no item.
+    #[inline]
+    pub fn advance(&mut self, cx: &mut Context<'_>) {
+        while let State::Waiting(wait) = &mut self.0
+            && let Poll::Ready(known) =
+                budget::tick().map_or_else(|error| Poll::Ready(Self::failed(error)), |()| wait(cx))
+        {
+            *self = known;
+        }
+    }
+
     /// Whether nothing more can come.
     #[inline]
     pub fn has_ended(&self) -> bool {
@@ -198,12 +215,11 @@ impl Subscription {
 
     #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
-        let stream = loop {
-            match &mut self.0 {
-                State::Running(stream) => break stream,
-                State::Waiting(wait) => *self = ready!(wait(cx)),
-                State::Last(_) | State::Ended => return Poll::Ready(self.take_last()),
-            }
+        self.advance(cx);
+        let stream = match &mut self.0 {
+            State::Running(stream) => stream,
+            State::Waiting(_) => return Poll::Pending,
+            State::Last(_) | State::Ended => return Poll::Ready(self.take_last()),
         };
         let polled = match budget::tick() {
             Ok(()) => stream.as_mut().poll_next(cx),

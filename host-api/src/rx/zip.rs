@@ -33,31 +33,53 @@ pub(super) fn combined(combine: Option<&Func>, row: Row) -> Result<Value> {
 }
 
 pub fn zip(inputs: Inputs, combine: Option<Func>) -> Observable {
+    let capacity = inputs.iter().map(Observable::read_ahead).min().unwrap_or(0).max(1);
     Observable::from_fn(move || {
-        let mut subscriptions = subscribe_all(&inputs);
-        if let Some(failed) = subscriptions.iter().position(Subscription::has_failed) {
-            return subscriptions.swap_remove(failed);
+        let (mut subscriptions, combine) = (subscribe_all(&inputs), combine.clone());
+        if subscriptions.spilled() || !is_undecided(&subscriptions) {
+            return start(&mut subscriptions, combine, capacity);
         }
-        if subscriptions.is_empty() || subscriptions.iter().any(Subscription::has_ended) {
-            return Subscription::empty();
-        }
-        if subscriptions.iter().all(Subscription::is_just) {
-            let row = subscriptions.iter_mut().filter_map(|input| input.take_ready()?.ok()).collect();
-            return Subscription::ready(combined(combine.as_ref(), row));
-        }
-        let capacity = inputs.iter().map(Observable::read_ahead).min().unwrap_or(0).max(1);
-        let mut zip =
-            Zip { inputs: Fan::new(), combine: combine.clone(), lacking: inputs.len(), capacity, is_over: false };
-        for mut subscription in subscriptions {
-            let mut queue = Queue::default();
-            if let Some(Ok(item)) = subscription.take_ready() {
-                queue.push(item);
-                zip.lacking -= 1;
+        // Mostly these are calls that will each give one item, and then no queue is ever needed.
+        Subscription::later(move |cx| {
+            subscriptions.iter_mut().for_each(|input| input.advance(cx));
+            if is_undecided(&subscriptions) {
+                return Poll::Pending;
             }
-            zip.inputs.add(subscription, queue);
-        }
-        settling(move |cx| zip.poll(cx))
+            Poll::Ready(start(&mut subscriptions, combine.clone(), capacity))
+        })
     })
+}
+
+/// Whether some have yet to say what they are, and all others are a single item.
+#[inline]
+fn is_undecided(inputs: &[Subscription]) -> bool {
+    inputs.iter().any(Subscription::is_waiting) && inputs.iter().all(|input| input.is_waiting() || input.is_just())
+}
+
+#[inline]
+fn start(inputs: &mut [Subscription], combine: Option<Func>, capacity: usize) -> Subscription {
+    let take = |input: &mut Subscription| std::mem::replace(input, Subscription::empty());
+    if !inputs.is_empty() && inputs.iter().all(Subscription::is_just) {
+        let mut row = Row::new();
+        inputs.iter_mut().for_each(|input| row.push(input.take_ready().and_then(Result::ok).unwrap_or_default()));
+        return Subscription::ready(combined(combine.as_ref(), row));
+    }
+    if let Some(failed) = inputs.iter_mut().find(|input| input.has_failed()) {
+        return take(failed);
+    }
+    if inputs.is_empty() || inputs.iter().any(Subscription::has_ended) {
+        return Subscription::empty();
+    }
+    let mut zip = Zip { inputs: Fan::new(), combine, lacking: inputs.len(), capacity, is_over: false };
+    for input in inputs {
+        let mut queue = Queue::default();
+        if let Some(Ok(item)) = input.take_ready() {
+            queue.push(item);
+            zip.lacking -= 1;
+        }
+        zip.inputs.add(take(input), queue);
+    }
+    settling(move |cx| zip.poll(cx))
 }
 
 struct Zip {

@@ -12,7 +12,6 @@ use super::{
 use crate::{
     Error, Result, Site, Value,
     scope::dry_run,
-    service::CallSite,
     value::{Callable, Func, depth_around},
 };
 
@@ -99,14 +98,6 @@ pub fn call(unit: &Rc<Unit>, id: FunctionId, captures: &[Value], args: &[Value])
 fn wrong_arity(function: &Function, given: usize) -> Error {
     let name = function.name.as_ref().map_or("this closure".into(), |name| format!("`{name}`"));
     Error::script(format!("{name} takes {} argument(s), but got {given}", function.params.len())).at(&function.site)
-}
-
-/// What `service::call(args)` gives.
-#[inline]
-pub fn describe_call(site: &Rc<CallSite>, args: &[Value]) -> Result<Value> {
-    let observable = site.observable(args)?;
-    observable.holds(args);
-    Ok(observable.into())
 }
 
 pub fn uses_this(value: &Value) -> bool {

@@ -140,7 +140,7 @@ fn invoke(context: &NativeCallContext, args: &mut [&mut Dynamic]) -> RhaiResult 
     let target = args[0].read_lock::<Target>().map(|target| target.clone());
     let result = match (target, Handle::value_of(args[0])) {
         (Some(Target::Script(id)), _) => function::call(&edge.unit(), id, &[], &values),
-        (Some(Target::Service(site)), _) => function::describe_call(&site, &values),
+        (Some(Target::Service(site)), _) => site.observable(&values).map(Value::Observable),
         (Some(Target::Host(function)), _) => return dispatch::run_host(&edge, function, &values),
         (Some(Target::FunctionValue(id)), _) => Ok(Closure::of(edge.unit(), id, SmallVec::new()).into()),
         (Some(Target::Constant(id)), _) => match edge.unit().tree.constants[id].get() {

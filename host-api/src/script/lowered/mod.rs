@@ -13,7 +13,7 @@ use operators::Binary;
 use smallvec::SmallVec;
 
 use super::{
-    function::{Closure, describe_call},
+    function::Closure,
     interpreter,
     library::HostFn,
     names::Overloads,
@@ -232,7 +232,7 @@ impl Frame<'_> {
     fn apply(&self, callee: &Callee, args: &[Value]) -> Option<Value> {
         match (callee, args) {
             (Callee::Script(id), args) => run(self.unit, *id, &[], args),
-            (Callee::Service(site), args) => describe_call(site, args).ok(),
+            (Callee::Service(site), args) => site.observable(args).ok().map(Value::Observable),
             (Callee::Host(function), args) => function.call(args).ok(),
             (Callee::Named(named), args) => match named.pick(args) {
                 Some(function) => function.call(args).ok(),

@@ -58,7 +58,11 @@ pub(super) fn define(library: &mut Library) {
 #[inline]
 fn inputs(args: Args<'_>, count: usize) -> Result<Inputs> {
     let Some(list) = args.value(0).as_array().filter(|_| count == 1) else {
-        return (0..count).map(|index| args.observable(index)).collect();
+        let mut inputs = Inputs::new();
+        for index in 0..count {
+            inputs.push(args.observable(index)?);
+        }
+        return Ok(inputs);
     };
     budget::spend(list.len())?;
     let mut inputs = Inputs::with_capacity(list.len());
