@@ -65,7 +65,9 @@ fn a_checkout_is_finished_or_undone_after_its_client_has_left() {
         let reserving = gate.clone();
         let (host, backend) = serve("checkout", move |call| match &*call.method {
             "PUT" => {
-                (reserving.wait(), reserving.wait());
+                // The client leaves between these two.
+                reserving.wait();
+                reserving.wait();
                 Answer::json(r#"{"cents": 1950}"#)
             }
             "POST" => Answer::json(r#"{"id": "ch_1"}"#).status(status).after_ms(100),

@@ -221,8 +221,8 @@ fn operator(context: &NativeCallContext, symbol: &'static str, args: &mut [&mut 
         // The answer would always be that they differ, which would pass for a check.
         ("==" | "!=", ["secret", "string" | "secret"] | ["string", "secret"]) => {
             return mistake(
-                "a secret cannot be compared; compare signatures: \
-                 `constant_time_eq(hmac_sha256(secrets::key, \"\"), hmac_sha256(given, \"\"))`"
+                "a secret cannot be compared; to check a key, keep its hash in `vars`: \
+                 `constant_time_eq(sha256(given), vars::key_hash)`"
                     .into(),
             );
         }
