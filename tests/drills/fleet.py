@@ -25,20 +25,23 @@ def fleet(nodes: int, endpoints: list[str]) -> Iterator[tuple[Path, list[rig.Hos
         yield roots[0], hosts
 
 
-def time_deploy(hosts: list[rig.Host], version: int) -> float:
+def time_deploy(hosts: list[rig.Host], version: int, load: Load | None = None) -> float:
     """Milliseconds from starting `weft deploy` until it has ended and every node has answered with the release."""
     with rig.project(files_of(version)) as root:
         command = [rig.binary(), "deploy", "tv", "--host", hosts[version % len(hosts)].admin_url, "--token", rig.TOKEN]
         start = time.monotonic()
         subprocess.run(command, cwd=root, check=True, stdout=subprocess.DEVNULL)
-        wait_for(hosts, version)
+        if load:
+            load.wait_for(version)
+        else:
+            wait_for(hosts, version)
         return (time.monotonic() - start) * 1000
 
 
-def time_save(root: Path, hosts: list[rig.Host], version: int) -> float:
+def time_save(root: Path, load: Load, version: int) -> float:
     start = time.monotonic()
     save(root, version)
-    wait_for(hosts, version)
+    load.wait_for(version)
     return (time.monotonic() - start) * 1000
 
 
@@ -46,8 +49,8 @@ def main() -> None:
     verdict = rig.Verdict()
     with rig.etcd(members=3) as (endpoints, _), fleet(NODES, endpoints) as (root, hosts):
         load = Load(hosts, connections=1, pause=0.01)
-        deploys = sorted(time_deploy(hosts, 1 + turn) for turn in range(ROUNDS))
-        saves = sorted(time_save(root, hosts, 1000 + turn) for turn in range(ROUNDS))
+        deploys = sorted(time_deploy(hosts, 1 + turn, load) for turn in range(ROUNDS))
+        saves = sorted(time_save(root, load, 1000 + turn) for turn in range(ROUNDS))
         for kind, times in (("deploy", deploys), ("save", saves)):
             median, p95 = times[ROUNDS // 2], times[ROUNDS * 95 // 100 - 1]
             verdict.check(p95 < LIMIT_MS, f"{kind} to {NODES} nodes: median {median:.0f} ms, p95 {p95:.0f} (under 500)")

@@ -19,6 +19,10 @@ def files_of(version: int) -> dict[str, str]:
     }
 
 
+def answer_of(version: int) -> bytes:
+    return b"[%d,%d]" % (version, version)
+
+
 def save(root: Path, version: int) -> None:
     """Both files at once, by swapping a link, so that an answer that mixes them can only be the node's fault."""
     for path, text in files_of(version).items():
@@ -33,7 +37,7 @@ def wait_for(hosts: list[rig.Host], version: int) -> None:
     for host in hosts:
 
         def has_it(url: str = host.url) -> bool:
-            return rig.fetch(f"{url}/tv")[1] == b"[%d,%d]" % (version, version)
+            return rig.fetch(f"{url}/tv")[1] == answer_of(version)
 
         rig.wait_until(f"{host.url} serves version {version}", has_it)
 
@@ -44,6 +48,7 @@ class Load:
     def __init__(self, hosts: list[rig.Host], connections: int, pause: float = 0) -> None:
         self.answers: list[tuple[str, bytes]] = []
         self.failures: list[str] = []
+        self.latest = {host.url: b"" for host in hosts}
         self.done = threading.Event()
         self.threads = [threading.Thread(target=self.ask, args=(it, pause), daemon=True) for it in hosts * connections]
         for thread in self.threads:
@@ -61,9 +66,14 @@ class Load:
                 return
             if response.status == 200:
                 self.answers.append((response.headers["x-weft-release"], body))
+                self.latest[host.url] = body
             else:
                 self.failures.append(f"{response.status} {body!r}")
             time.sleep(pause)
+
+    def wait_for(self, version: int) -> None:
+        """Until the load has had that version from every host, which is sooner known than by asking each in turn."""
+        rig.wait_until(f"all serve version {version}", lambda: set(self.latest.values()) == {answer_of(version)})
 
     def judge(self, verdict: rig.Verdict) -> None:
         self.done.set()
