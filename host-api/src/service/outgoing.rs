@@ -5,7 +5,7 @@ use std::{cell::Cell, rc::Rc};
 use bytes::{Bytes, BytesMut};
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method,
-    header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, USER_AGENT},
+    header::{CONTENT_TYPE, COOKIE},
 };
 
 use super::{
@@ -13,9 +13,6 @@ use super::{
     template::{Arguments, Gap, encode_body},
 };
 use crate::{Error, Result, scope::Scope};
-
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 thread_local! {
     /// Many calls cut their short texts from one block, and so allocate nothing for them.
@@ -29,8 +26,6 @@ pub(crate) struct Outgoing {
     pub body: Bytes,
     pub span_id: u64,
     pub scope: Rc<Scope>,
-    /// The `traceparent`, and then the request id.
-    ids: Bytes,
     /// A later one replaces an earlier one of its name.
     headers: Vec<(HeaderName, HeaderValue)>,
 }
@@ -60,38 +55,39 @@ impl Outgoing {
         let (body, content_type) = body.unzip();
         let body: Bytes = body.unwrap_or_default();
         let mut headers = Vec::from_iter(content_type.map(|value| (CONTENT_TYPE, value)));
-        if body.is_empty() && super::settings::takes_body(method) {
-            headers.push((CONTENT_LENGTH, HeaderValue::from_static("0")));
-        }
         for name in &settings.forward_headers {
             headers.extend(joined(&scope.origin.headers, name).map(|value| (name.clone(), value)));
         }
         for (name, template) in &settings.headers {
             headers.extend(template.expand(args)?.map(|value| (name.clone(), value)));
         }
-        let span_id = fastrand::u64(1..);
-        let (ids, ()) = cut(|out| {
-            out.extend_from_slice(&scope.trace_context().traceparent(span_id));
-            out.extend_from_slice(scope.origin.id.as_bytes());
-            Ok(())
-        })?;
-        Ok(Self { method: method.clone(), target, body, span_id, scope: scope.clone(), ids, headers })
+        Ok(Self { method: method.clone(), target, body, span_id: fastrand::u64(1..), scope: scope.clone(), headers })
     }
 
     pub fn weight(&self) -> usize {
         self.target.len() + self.body.len() + self.headers.iter().map(|(_, value)| value.len()).sum::<usize>()
     }
 
-    pub fn add_headers(&self, headers: &mut HeaderMap) {
-        headers.insert(USER_AGENT, const { HeaderValue::from_static("weft") });
-        headers.insert(ACCEPT_ENCODING, const { HeaderValue::from_static("gzip") });
-        for (name, value) in [(TRACEPARENT, self.ids.slice(..55)), (REQUEST_ID, self.ids.slice(55..))] {
-            if let Some(value) = HeaderValue::from_maybe_shared(value).ok().filter(|value| !value.is_empty()) {
-                headers.insert(name, value);
+    /// Every header that is sent, each name once.
+    #[inline]
+    pub fn for_each_header(&self, host: &[u8], mut visit: impl FnMut(&str, &[u8])) {
+        let mut by_default = |name: &str, value: &[u8]| {
+            if !value.is_empty() && !self.headers.iter().any(|(own, _)| own == name) {
+                visit(name, value);
             }
+        };
+        by_default("host", host);
+        by_default("user-agent", b"weft");
+        by_default("accept-encoding", b"gzip");
+        by_default("traceparent", &self.scope.trace_context().traceparent(self.span_id));
+        by_default("x-request-id", self.scope.origin.id.as_bytes());
+        if !self.body.is_empty() || super::settings::takes_body(&self.method) {
+            by_default("content-length", itoa::Buffer::new().format(self.body.len()).as_bytes());
         }
-        for (name, value) in &self.headers {
-            headers.insert(name, value.clone());
+        for (index, (name, value)) in self.headers.iter().enumerate() {
+            if !self.headers[index + 1..].iter().any(|(later, _)| later == name) {
+                visit(name.as_str(), value.as_bytes());
+            }
         }
     }
 }

@@ -3,31 +3,27 @@
 use std::{
     future::poll_fn,
     io::{self, Write},
-    pin::Pin,
-    rc::Rc,
     task::{Context, Poll, ready},
 };
 
 use bytes::{Buf, Bytes};
 use flate2::write::MultiGzDecoder;
-use http::HeaderValue;
 use hyper::body::{Body as _, Incoming};
 
-use super::{
-    link::{self, Link},
-    pool::Pool,
-};
+use super::{head::Encoding, http1, http2};
 use crate::{Error, ErrorKind, Result, scope::Scope};
 
 /// A body beyond this size waits for room in its request.
 const LARGE: usize = 256 << 10;
 
 pub struct Body {
-    incoming: Incoming,
-    /// Goes back to the pool when the body ends, and is closed if the body is dropped before.
-    link: Option<Link>,
-    pool: Rc<Pool>,
+    source: Source,
     inflater: Option<Box<Inflater>>,
+}
+
+enum Source {
+    Http1(http1::Reader),
+    Http2(Box<Incoming>),
 }
 
 struct Inflater {
@@ -36,43 +32,69 @@ struct Inflater {
     has_begun: bool,
 }
 
-impl Body {
-    pub fn new(incoming: Incoming, link: Link, pool: Rc<Pool>) -> Self {
-        Self { incoming, link: Some(link), pool, inflater: None }
+impl From<http1::Reader> for Body {
+    fn from(reader: http1::Reader) -> Self {
+        Self { source: Source::Http1(reader), inflater: None }
     }
+}
 
-    pub fn decode_as(&mut self, content_encoding: &HeaderValue) -> Result<()> {
-        match &*content_encoding.as_bytes().trim_ascii().to_ascii_lowercase() {
-            b"gzip" | b"x-gzip" => {
+impl From<Incoming> for Body {
+    fn from(incoming: Incoming) -> Self {
+        Self { source: Source::Http2(Box::new(incoming)), inflater: None }
+    }
+}
+
+impl Body {
+    pub fn decode_as(&mut self, encoding: Encoding) -> Result<()> {
+        match encoding {
+            Encoding::Gzip => {
                 let decoder = MultiGzDecoder::new(Vec::new());
                 self.inflater = Some(Box::new(Inflater { input: Bytes::new(), decoder, has_begun: false }));
             }
-            b"identity" | b"" => {}
-            _ if self.incoming.is_end_stream() => {}
-            _ => return Err(invalid("the reply is compressed with something other than gzip")),
+            Encoding::Unknown if self.length() != Some(0) => {
+                return Err(invalid("the reply is compressed with something other than gzip"));
+            }
+            Encoding::Plain | Encoding::Unknown => {}
         }
         Ok(())
     }
 
-    /// All of it, copied out of the connection's buffer, which can then be used again.
-    pub async fn collect(&mut self, limit: usize, scope: &Scope) -> Result<Bytes> {
-        let length = self.incoming.size_hint().exact().filter(|_| self.inflater.is_none());
-        let length = length.map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-        let (mut all, mut chunk, mut room) = (Vec::new(), Bytes::new(), None);
+    /// Before any of it is read.
+    fn length(&self) -> Option<usize> {
+        let length = match &self.source {
+            _ if self.inflater.is_some() => None,
+            Source::Http1(reader) => reader.length(),
+            Source::Http2(incoming) => incoming.size_hint().exact(),
+        };
+        length.map(|length| usize::try_from(length).unwrap_or(usize::MAX))
+    }
+
+    pub async fn collect(&mut self, limit: usize, scope: &Scope) -> Result<Vec<u8>> {
+        let (length, mut all, mut room) = (self.length(), Vec::new(), None);
         loop {
-            let needed = length.unwrap_or(all.len() + chunk.len());
+            let needed = length.unwrap_or(all.len());
             if needed > limit {
                 return Err(too_large("the reply", limit));
+            }
+            if let (Source::Http1(reader), true) = (&mut self.source, length.is_some() && all.is_empty())
+                && let Some(whole) = reader.take_whole()
+            {
+                return Ok(whole);
             }
             if needed > LARGE && room.is_none() {
                 room = Box::pin(scope.room_to_receive(length.unwrap_or(limit))).await;
             }
-            all.reserve(needed - all.len());
-            all.extend_from_slice(&std::mem::take(&mut chunk));
-            let Some(next) = poll_fn(|cx| self.poll_chunk(cx)).await? else { break };
-            chunk = next;
+            all.reserve_exact(needed.saturating_sub(all.len()));
+            let goes_on = poll_fn(|cx| match self.inflater {
+                None => self.source.poll_append(cx, &mut all),
+                Some(_) => {
+                    self.poll_chunk(cx).map_ok(|chunk| chunk.map(|chunk| all.extend_from_slice(&chunk)).is_some())
+                }
+            });
+            if !goes_on.await? {
+                return Ok(all);
+            }
         }
-        Ok(all.into_boxed_slice().into())
     }
 
     #[inline]
@@ -92,27 +114,20 @@ impl Body {
         }
     }
 
-    #[inline]
     fn poll_raw(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
-        while let Some(link) = &mut self.link {
-            if !self.incoming.is_end_stream() {
-                let mut polled = Pin::new(&mut self.incoming).poll_frame(cx);
-                if polled.is_pending() {
-                    link.drive(cx);
-                    polled = Pin::new(&mut self.incoming).poll_frame(cx);
-                }
-                match ready!(polled).transpose().map_err(|error| link::error_of(&error))? {
-                    Some(frame) if frame.is_data() => return Poll::Ready(Ok(frame.into_data().ok())),
-                    Some(_trailers) => continue,
-                    None => {}
-                }
-            }
-            if !link.is_ready() {
-                link.drive(cx);
-            }
-            self.link.take().into_iter().for_each(|link| self.pool.put(link));
+        let mut chunk = Vec::new();
+        while chunk.is_empty() && ready!(self.source.poll_append(cx, &mut chunk))? {}
+        Poll::Ready(Ok((!chunk.is_empty()).then(|| chunk.into())))
+    }
+}
+
+impl Source {
+    /// Adds some more of the body to `out`, or returns `false` at its end.
+    fn poll_append(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<bool>> {
+        match self {
+            Self::Http1(reader) => reader.poll_append(cx, out),
+            Self::Http2(incoming) => http2::poll_append(incoming, cx, out),
         }
-        Poll::Ready(Ok(None))
     }
 }
 

@@ -164,7 +164,7 @@ impl Parser {
         }
         if self.framing == Framing::Lines {
             let line = line.trim_ascii();
-            return (!line.is_empty()).then(|| Ok(self.event(decode::json(Bytes::copy_from_slice(line))?))).transpose();
+            return (!line.is_empty()).then(|| Ok(self.event(decode::json(line.into())?))).transpose();
         }
         if line.is_empty() {
             let event = self.data.take().map(|data| Ok(self.event(payload_of(data)?))).transpose();
@@ -209,7 +209,7 @@ impl Parser {
 fn payload_of(data: Vec<u8>) -> Result<Payload> {
     match data.trim_ascii_start() {
         [b'[', b'A'..=b'Z', ..] => decode::text(&data),
-        [b'{' | b'[', ..] => decode::json(data.into()),
-        _ => decode::json(Bytes::copy_from_slice(&data)).or_else(|_| decode::text(&data)),
+        [b'{' | b'[', ..] => decode::json(data),
+        _ => decode::json(data.clone()).or_else(|_| decode::text(&data)),
     }
 }

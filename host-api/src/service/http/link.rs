@@ -1,57 +1,22 @@
-//! One connection to a backend.
-//!
-//! An HTTP/1.1 connection has no task: whoever uses it polls it, which saves two wake-ups a call.
+//! One connection to a backend, in either version of HTTP.
 
-use std::{
-    error::Error as _,
-    future::poll_fn,
-    io,
-    pin::{Pin, pin},
-    task::Context,
-    time::Duration,
-};
+use std::{fmt::Display, io, rc::Rc, time::Duration};
 
-use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::Full;
-use hyper::{
-    body::Incoming,
-    client::conn::{TrySendError, http1, http2},
-};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::pki_types::ServerName;
 use tokio_rustls::TlsConnector;
 
-use super::{Address, Socket, Upstream};
-use crate::{Error, ErrorKind};
-
-pub type Message = Request<Full<Bytes>>;
-type Connection = http1::Connection<TokioIo<Box<dyn Socket>>, Full<Bytes>>;
+use super::{Address, Socket, Upstream, body::Body, head::Head, http1, http2, pool::Pool};
+use crate::{Error, ErrorKind, service::outgoing::Outgoing};
 
 pub enum Link {
-    Http1(Box<Http1>),
-    Http2(Box<http2::SendRequest<Full<Bytes>>>),
-}
-
-pub struct Http1 {
-    sender: http1::SendRequest<Full<Bytes>>,
-    /// Until it ends.
-    connection: Option<Connection>,
+    Http1(Box<dyn Socket>),
+    Http2(Box<http2::Sender>),
 }
 
 pub struct Broken {
-    pub error: hyper::Error,
+    pub error: Error,
     /// None of the request has left.
     pub is_unsent: bool,
-}
-
-#[derive(Clone)]
-struct ThisWorker;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for ThisWorker {
-    fn execute(&self, future: F) {
-        tokio::task::spawn_local(future);
-    }
 }
 
 impl Link {
@@ -68,28 +33,7 @@ impl Link {
             is_http2 |= secured.get_ref().1.alpn_protocol() == Some(b"h2");
             socket = Box::new(secured);
         }
-        let link = if is_http2 { Self::http2(socket).await } else { Self::http1(socket).await };
-        link.map_err(io::Error::other)
-    }
-
-    async fn http1(socket: Box<dyn Socket>) -> hyper::Result<Self> {
-        let handshake = http1::Builder::new().writev(false).max_buf_size(256 << 10).handshake(TokioIo::new(socket));
-        let (sender, connection) = handshake.await?;
-        Ok(Self::Http1(Box::new(Http1 { sender, connection: Some(connection) })))
-    }
-
-    async fn http2(socket: Box<dyn Socket>) -> hyper::Result<Self> {
-        let handshake = http2::Builder::new(ThisWorker)
-            .timer(TokioTimer::new())
-            .keep_alive_interval(Duration::from_secs(5))
-            .keep_alive_timeout(Duration::from_secs(5))
-            .initial_stream_window_size(512 << 10)
-            // Streams that nobody reads must not use up the window of the others.
-            .initial_connection_window_size(1 << 30)
-            .handshake(TokioIo::new(socket));
-        let (sender, connection) = handshake.await?;
-        tokio::task::spawn_local(connection);
-        Ok(Self::Http2(Box::new(sender)))
+        Ok(if is_http2 { Self::Http2(Box::new(http2::open(socket).await?)) } else { Self::Http1(socket) })
     }
 
     pub fn is_http2(&self) -> bool {
@@ -105,55 +49,44 @@ impl Link {
     }
 
     /// Whether it can carry a call now, as far as is known.
-    pub fn is_ready(&self) -> bool {
+    pub fn is_ready(&mut self) -> bool {
         match self {
-            Self::Http1(link) => link.sender.is_ready(),
+            Self::Http1(socket) => http1::is_quiet(&mut **socket),
             Self::Http2(sender) => !sender.is_closed(),
         }
     }
 
-    /// Lets it read and write. Its errors reach the call through the response or its body.
-    #[inline]
-    pub fn drive(&mut self, cx: &mut Context<'_>) {
-        if let Self::Http1(link) = self
-            && link.connection.as_mut().is_some_and(|connection| Pin::new(connection).poll(cx).is_ready())
-        {
-            link.connection = None;
+    pub async fn send(self, pool: &Rc<Pool>, request: &Outgoing, is_full: bool) -> Result<(Head, Body), Broken> {
+        match self {
+            Self::Http1(socket) => {
+                http1::send(socket, pool, request, is_full).await.map(|(head, body)| (head, body.into()))
+            }
+            Self::Http2(sender) => {
+                Box::pin(http2::send(sender, pool, request, is_full)).await.map(|(head, body)| (head, body.into()))
+            }
         }
     }
+}
 
-    pub async fn send(&mut self, message: Message) -> Result<Response<Incoming>, Broken> {
-        let sent = match self {
-            Self::Http2(sender) => Box::pin(sender.try_send_request(message)).await,
-            Self::Http1(link) => {
-                let mut response = pin!(link.sender.try_send_request(message));
-                poll_fn(|cx| {
-                    self.drive(cx);
-                    response.as_mut().poll(cx)
-                })
-                .await
-            }
-        };
-        sent.map_err(|error: TrySendError<_>| Broken {
-            is_unsent: error.message().is_some(),
-            error: error.into_error(),
-        })
+impl Broken {
+    pub fn unsent(error: Error) -> Self {
+        Self { error, is_unsent: true }
+    }
+}
+
+impl From<Error> for Broken {
+    fn from(error: Error) -> Self {
+        Self { error, is_unsent: false }
     }
 }
 
 #[cold]
-pub fn error_of(error: &hyper::Error) -> Error {
-    let causes: Vec<_> = std::iter::successors(error.source(), |cause| (*cause).source()).collect();
-    let io_error = causes.iter().find_map(|cause| cause.downcast_ref::<io::Error>());
-    // TLS reports its alerts as invalid data too.
-    let is_bad_framing = io_error.is_some_and(|error| {
-        matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput)
-            && !error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>())
-    });
-    let (kind, message) = match error.is_parse() || is_bad_framing {
-        true => (ErrorKind::InvalidResponse, "the reply is not valid HTTP"),
-        false => (ErrorKind::Unavailable, "the connection broke"),
-    };
-    let cause = causes.iter().fold(error.to_string(), |all, cause| format!("{all}: {cause}"));
-    Error::new(kind, message).with(|error| error.cause = Some(cause))
+pub fn broke(cause: &dyn Display) -> Error {
+    Error::new(ErrorKind::Unavailable, "the connection broke").with(|error| error.cause = Some(cause.to_string()))
+}
+
+#[cold]
+pub fn not_http(cause: &dyn Display) -> Error {
+    Error::new(ErrorKind::InvalidResponse, "the reply is not valid HTTP")
+        .with(|error| error.cause = Some(cause.to_string()))
 }

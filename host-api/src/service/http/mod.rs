@@ -3,6 +3,9 @@
 mod body;
 mod decode;
 mod events;
+mod head;
+mod http1;
+mod http2;
 mod link;
 mod network;
 mod pool;
@@ -13,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 
 use body::Body;
 pub(super) use events::Events;
-use http::response::Parts;
+use head::Head;
 pub use network::{Network, Socket, SystemNetwork};
 use pool::Pool;
 use smallvec::SmallVec;
@@ -89,34 +92,31 @@ async fn exchange(
     address: &Address,
     request: &Outgoing,
     patience: Option<Duration>,
-) -> Result<(Parts, Body), Failure> {
+) -> Result<(Head, Body), Failure> {
     let pool = Pool::of(&call.upstream, address);
     let mut may_reuse = true;
     loop {
         let idle = may_reuse.then(|| pool.take()).flatten();
         let is_reused = idle.is_some();
-        let mut link = match idle {
+        let link = match idle {
             Some(link) => link,
             None => Box::pin(pool.connect(&call.upstream, address, patience)).await.map_err(Failure::Unreachable)?,
         };
-        let message = pool.message(request, link.is_http2()).map_err(Failure::Other)?;
-        match link.send(message).await {
-            Ok(response) => {
-                let (head, incoming) = response.into_parts();
-                return Ok((head, Body::new(incoming, link, pool)));
-            }
-            Err(broken) if is_reused && broken.is_unsent && !link.is_http2() => {}
+        let is_http2 = link.is_http2();
+        match link.send(&pool, request, call.settings.is_full).await {
+            Ok(reply) => return Ok(reply),
+            Err(broken) if is_reused && broken.is_unsent && !is_http2 => {}
             // The backend may have closed it just as it was reused. Only a new one rules that out.
             Err(broken)
-                if is_reused && (broken.is_unsent || call.settings.is_idempotent() && !broken.error.is_parse()) =>
+                if is_reused
+                    && (broken.is_unsent
+                        || call.settings.is_idempotent() && broken.error.kind == ErrorKind::Unavailable) =>
             {
                 may_reuse = false;
             }
             Err(broken) => {
-                let error = link::error_of(&broken.error);
-                let located = error
-                    .with(|error| error.cause = error.cause.take().map(|cause| format!("{}: {cause}", address.socket)));
-                return Err(Failure::Other(located));
+                let locate = |cause| format!("{}: {cause}", address.socket);
+                return Err(Failure::Other(broken.error.with(|error| error.cause = error.cause.take().map(locate))));
             }
         }
     }

@@ -4,23 +4,13 @@ use std::{
     cell::{Cell, RefCell},
     io,
     rc::Rc,
-    task::{Context, Waker},
     time::Duration,
 };
 
-use bytes::Bytes;
 use foldhash::HashMap;
-use http::{HeaderMap, HeaderValue, Request, Uri, header::HOST, uri::PathAndQuery};
-use http_body_util::Full;
 
-use super::{
-    Address, Upstream,
-    link::{Link, Message},
-};
-use crate::{
-    Error, Result,
-    service::{outgoing::Outgoing, settings::BaseUrl},
-};
+use super::{Address, Upstream, link::Link};
+use crate::service::{outgoing::Outgoing, settings::BaseUrl};
 
 const MOST_IDLE: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
@@ -33,7 +23,7 @@ thread_local! {
 
 pub struct Pool {
     url: BaseUrl,
-    host: HeaderValue,
+
     /// Each with the sweeps that it has seen. The most recently used is last. An HTTP/2 connection
     /// stays here while it is in use.
     idle: RefCell<Vec<(Link, u8)>>,
@@ -55,7 +45,6 @@ impl Pool {
     fn new(upstream: &Upstream, address: &Address) -> Self {
         let url = upstream.settings.urls[address.url].clone();
         Self {
-            host: HeaderValue::from_str(url.authority.as_str()).expect("an authority is a valid header"),
             idle: RefCell::default(),
             may_be_http2: Cell::new(upstream.settings.http2.unwrap_or(url.is_tls)),
             connecting: tokio::sync::Mutex::new(()),
@@ -66,7 +55,7 @@ impl Pool {
     pub fn take(&self) -> Option<Link> {
         let mut idle = self.idle.borrow_mut();
         loop {
-            let (link, _) = idle.pop()?;
+            let (mut link, _) = idle.pop()?;
             if let Some(shared) = link.share() {
                 idle.push((shared, 0));
             }
@@ -79,7 +68,7 @@ impl Pool {
     /// Takes back a connection whose reply has been read to its end.
     pub fn put(&self, link: Link) {
         let mut idle = self.idle.borrow_mut();
-        if !link.is_http2() && link.is_ready() && idle.len() < MOST_IDLE {
+        if idle.len() < MOST_IDLE {
             idle.push((link, 0));
         }
     }
@@ -110,51 +99,30 @@ impl Pool {
         Ok(link)
     }
 
+    pub fn scheme(&self) -> &'static str {
+        if self.url.is_tls { "https" } else { "http" }
+    }
+
     #[inline]
-    pub fn message(&self, request: &Outgoing, is_http2: bool) -> Result<Message> {
-        let mut target = request.target.clone();
-        if !self.url.prefix.is_empty() || !target.starts_with(b"/") {
-            let root: &[u8] = if self.url.prefix.is_empty() { b"/" } else { self.url.prefix.as_bytes() };
-            target = Bytes::from([root, &target].concat());
-        }
-        let target = PathAndQuery::from_maybe_shared(target).map_err(unfit)?;
-        let mut headers = HeaderMap::with_capacity(6);
-        if !is_http2 {
-            headers.insert(HOST, self.host.clone());
-        }
-        request.add_headers(&mut headers);
-        let uri = if is_http2 {
-            let authority = headers.remove(HOST).unwrap_or_else(|| self.host.clone());
-            let scheme = if self.url.is_tls { "https" } else { "http" };
-            Uri::builder()
-                .scheme(scheme)
-                .authority(authority.as_bytes())
-                .path_and_query(target)
-                .build()
-                .map_err(unfit)?
-        } else {
-            target.into()
-        };
-        let mut message = Request::new(Full::new(request.body.clone()));
-        (*message.method_mut(), *message.uri_mut(), *message.headers_mut()) = (request.method.clone(), uri, headers);
-        Ok(message)
+    pub fn host(&self) -> &[u8] {
+        self.url.authority.as_str().as_bytes()
+    }
+
+    /// What goes before a request's target.
+    #[inline]
+    pub fn root_for(&self, request: &Outgoing) -> &[u8] {
+        if self.url.prefix.is_empty() && !request.target.starts_with(b"/") { b"/" } else { self.url.prefix.as_bytes() }
     }
 
     /// Closes what is old or closed at the other end. Returns whether anything is left.
     fn sweep(&self) -> bool {
         let mut idle = self.idle.borrow_mut();
         idle.retain_mut(|(link, sweeps)| {
-            link.drive(&mut Context::from_waker(Waker::noop()));
             *sweeps += 1;
             *sweeps <= MOST_SWEEPS && link.is_ready()
         });
         !idle.is_empty()
     }
-}
-
-#[cold]
-fn unfit(error: impl std::fmt::Display) -> Error {
-    Error::script(format!("its URL is not valid: {error}"))
 }
 
 /// Runs while its worker has pools. Connections cannot outlive their runtime, so they go with it.

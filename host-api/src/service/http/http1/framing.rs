@@ -1,0 +1,218 @@
+//! Where an HTTP/1.1 reply's body ends (RFC 9112, sections 6 and 7.1).
+
+use http::Method;
+
+use crate::{
+    Result,
+    service::http::link::{broke, not_http},
+};
+
+/// For a chunk's size with its extensions, and for all trailers together.
+const LONGEST_LINES: usize = 16 << 10;
+
+pub enum Framing {
+    /// This many bytes are left. Any body that has ended has none left.
+    Length(u64),
+    Chunked(Box<Chunks>),
+    UntilClosed,
+}
+
+#[derive(Default)]
+pub struct Chunks {
+    expected: Part,
+    /// The start of a line that is not yet whole.
+    line: Vec<u8>,
+    line_bytes: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Part {
+    #[default]
+    Size,
+    Data(u64),
+    DataEnd,
+    Trailer,
+}
+
+impl Framing {
+    /// Also says whether the connection can be used again afterwards.
+    pub fn of(reply: &httparse::Response<'_, '_>, method: &Method) -> Result<(Self, bool)> {
+        let (mut length, mut is_chunked, mut closes, mut keeps_alive) = (None, false, false, reply.version == Some(1));
+        for field in reply.headers.iter() {
+            let mut items = field.value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
+            if field.name.eq_ignore_ascii_case("content-length") {
+                let mut agrees = |item| digits(item).is_some_and(|number| *length.get_or_insert(number) == number);
+                if !items.all(&mut agrees) {
+                    return Err(not_http(&"its Content-Length is not one number"));
+                }
+            } else if field.name.eq_ignore_ascii_case("transfer-encoding") {
+                if std::mem::replace(&mut is_chunked, true) || !field.value.eq_ignore_ascii_case(b"chunked") {
+                    return Err(not_http(&"its Transfer-Encoding is not `chunked`"));
+                }
+            } else if field.name.eq_ignore_ascii_case("connection") {
+                closes |= items.clone().any(|item| item.eq_ignore_ascii_case(b"close"));
+                keeps_alive |= items.any(|item| item.eq_ignore_ascii_case(b"keep-alive"));
+            }
+        }
+        let stays_open = keeps_alive && !closes;
+        Ok(match length {
+            _ if method == Method::HEAD || matches!(reply.code, Some(204 | 304)) => (Self::Length(0), stays_open),
+            // A reply with both may be read another way by a proxy, so nothing after it is trusted.
+            _ if is_chunked => (Self::Chunked(Box::default()), stays_open && length.is_none()),
+            Some(length) => (Self::Length(length), stays_open),
+            None => (Self::UntilClosed, false),
+        })
+    }
+
+    #[inline]
+    pub fn remaining(&self) -> Option<u64> {
+        if let Self::Length(remaining) = self { Some(*remaining) } else { None }
+    }
+
+    /// Adds the body's part of `input` to `out`. Returns `false` if something follows its end.
+    #[inline]
+    pub fn decode(&mut self, mut input: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+        match self {
+            Self::Length(remaining) => copy(&mut input, remaining, out),
+            Self::UntilClosed => out.extend_from_slice(std::mem::take(&mut input)),
+            Self::Chunked(chunks) => {
+                if chunks.decode(&mut input, out)? {
+                    *self = Self::Length(0);
+                }
+            }
+        }
+        Ok(input.is_empty())
+    }
+
+    /// The other end has closed the connection, which is `false`: of no further use.
+    pub fn close(&mut self) -> Result<bool> {
+        match std::mem::replace(self, Self::Length(0)) {
+            Self::UntilClosed => Ok(false),
+            unfinished => {
+                *self = unfinished;
+                Err(broke(&"it was closed before the reply's end"))
+            }
+        }
+    }
+}
+
+impl Chunks {
+    /// Returns whether the body has ended.
+    fn decode(&mut self, input: &mut &[u8], out: &mut Vec<u8>) -> Result<bool> {
+        out.reserve(input.len());
+        while !input.is_empty() {
+            if let Part::Data(remaining) = &mut self.expected {
+                copy(input, remaining, out);
+                if *remaining == 0 {
+                    (self.expected, self.line_bytes) = (Part::DataEnd, 0);
+                }
+                continue;
+            }
+            let (text, after) = input.split_at(memchr::memchr(b'\n', input).map_or(input.len(), |end| end + 1));
+            (*input, self.line_bytes) = (after, self.line_bytes + text.len());
+            if self.line_bytes > LONGEST_LINES {
+                return Err(not_http(&"a chunk's heading or the trailers are too long"));
+            }
+            self.line.extend_from_slice(text);
+            self.expected = match (self.expected, &self.line[..]) {
+                (Part::Trailer, b"\r\n") => return Ok(true),
+                (Part::Trailer, [.., b'\r', b'\n']) => Part::Trailer,
+                (Part::DataEnd, b"\r\n") => Part::Size,
+                (Part::Size, line @ [first, .., b'\n'])
+                    if let (true, Ok(httparse::Status::Complete((_, size)))) =
+                        (first.is_ascii_hexdigit(), httparse::parse_chunk_size(line)) =>
+                {
+                    if size == 0 {
+                        Part::Trailer
+                    } else {
+                        Part::Data(size)
+                    }
+                }
+                (_, [.., b'\n']) => return Err(not_http(&"a chunk is malformed")),
+                _ => continue,
+            };
+            self.line.clear();
+        }
+        Ok(false)
+    }
+}
+
+#[inline]
+fn copy(input: &mut &[u8], remaining: &mut u64, out: &mut Vec<u8>) {
+    let (data, after) = input.split_at((input.len() as u64).min(*remaining) as usize);
+    out.reserve_exact(if out.is_empty() { data.len() } else { 0 });
+    out.extend_from_slice(data);
+    (*input, *remaining) = (after, *remaining - data.len() as u64);
+}
+
+fn digits(text: &[u8]) -> Option<u64> {
+    let add = |sum: u64, digit: &u8| sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
+    text.iter().try_fold(0, add).filter(|_| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The body, and whether the connection can be used again, when the reply comes in pieces of `step`.
+    fn read(method: &Method, reply: &str, step: usize) -> Result<(String, bool)> {
+        let mut fields = [httparse::EMPTY_HEADER; 8];
+        let mut head = httparse::Response::new(&mut fields);
+        let rest = &reply.as_bytes()[head.parse(reply.as_bytes()).unwrap().unwrap()..];
+        let ((mut framing, mut stays_open), mut body) = (Framing::of(&head, method)?, Vec::new());
+        for piece in rest.chunks(step) {
+            stays_open &= framing.decode(piece, &mut body)?;
+        }
+        if framing.remaining() != Some(0) {
+            stays_open &= framing.close()?;
+        }
+        Ok((String::from_utf8(body).unwrap(), stays_open))
+    }
+
+    const CHUNKED: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n";
+
+    #[test]
+    fn a_body_ends_in_the_same_place_however_it_is_cut_up() {
+        let cases = [
+            ("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nab".into(), "ab", true),
+            ("HTTP/1.1 200 OK\r\ncontent-length: 2, 2\r\n\r\nabc".into(), "ab", false),
+            ("HTTP/1.1 200 OK\r\nConnection: x, Close\r\nContent-Length: 1\r\n\r\na".into(), "a", false),
+            ("HTTP/1.0 200 OK\r\nContent-Length: 1\r\n\r\na".into(), "a", false),
+            ("HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nContent-Length: 1\r\n\r\na".into(), "a", true),
+            ("HTTP/1.1 200 OK\r\n\r\nto the end".into(), "to the end", false),
+            ("HTTP/1.1 204 No Content\r\n\r\n".into(), "", true),
+            ("HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n".into(), "", true),
+            (format!("{CHUNKED}2\r\nab\r\nA;x=1\r\n0\r\n\r\n56789\r\n0\r\nSum: 1\r\n\r\n"), "ab0\r\n\r\n56789", true),
+            (format!("{CHUNKED}0\r\n\r\nHTTP/1.1 200 OK"), "", false),
+            (
+                "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n".into(),
+                "ab",
+                false,
+            ),
+        ];
+        for (reply, body, stays_open) in cases {
+            for step in 1..=reply.len() {
+                assert_eq!(read(&Method::GET, &reply, step).unwrap(), (body.into(), stays_open), "{reply:?} by {step}");
+            }
+        }
+        assert_eq!(
+            read(&Method::HEAD, "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n", 1).unwrap(),
+            (String::new(), true)
+        );
+    }
+
+    #[test]
+    fn a_malformed_or_unfinished_body_is_an_error() {
+        let with = |header: &str| format!("HTTP/1.1 200 OK\r\n{header}\r\n\r\nab");
+        let lengths = ["2, 3", "+2", "", "-1", "99999999999999999999", "2\r\nContent-Length: 1"];
+        let chunks =
+            ["\r\n", "x\r\n", "2\nab", "1\r\nab\r\n", "1\r\na\n", "11111111111111111\r\n", &"0".repeat(20_000)];
+        let malformed = (lengths.map(|length| with(&format!("Content-Length: {length}"))).into_iter())
+            .chain([with("Transfer-Encoding: gzip, chunked")])
+            .chain(chunks.map(|chunks| format!("{CHUNKED}{chunks}")));
+        let unfinished = [with("Content-Length: 3"), format!("{CHUNKED}2\r\nab\r\n"), format!("{CHUNKED}0\r\n")];
+        let kind_of = |reply: &str| [1, 1000].map(|step| read(&Method::GET, reply, step).unwrap_err().kind.name());
+        malformed.for_each(|reply| assert_eq!(kind_of(&reply), ["invalid_response"; 2], "{reply:?}"));
+        unfinished.iter().for_each(|reply| assert_eq!(kind_of(reply), ["unavailable"; 2], "{reply:?}"));
+    }
+}

@@ -1,0 +1,248 @@
+//! HTTP/1.1, over httparse.
+//!
+//! A connection is its socket and nothing more: the worker's one buffer serves whichever is being
+//! read. A fan-out keeps a thousand of them busy, and hyper's buffers and channels for each cost as
+//! much time, in cache misses, as the rest of the call.
+
+mod framing;
+
+use std::{
+    cell::Cell,
+    future::poll_fn,
+    io,
+    mem::MaybeUninit,
+    pin::{Pin, pin},
+    rc::Rc,
+    task::{Context, Poll, Waker, ready},
+};
+
+use bytes::BufMut;
+use framing::Framing;
+use http::Method;
+use tokio::io::{AsyncReadExt, ReadBuf};
+
+use super::{
+    Socket,
+    head::Head,
+    link::{Broken, Link, broke, not_http},
+    pool::Pool,
+};
+use crate::{Result, service::outgoing::Outgoing};
+
+const BUFFER: usize = 64 << 10;
+const LARGEST_HEAD: usize = 256 << 10;
+const MOST_HEADERS: usize = 128;
+/// A body up to this size leaves in one write with its head.
+const SMALL_BODY: usize = 16 << 10;
+
+thread_local! {
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// Lends out the worker's buffer, empty.
+#[inline]
+fn with_buffer<T>(work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    let mut buffer = SPARE.take();
+    buffer.clear();
+    buffer.reserve(BUFFER);
+    let output = work(&mut buffer);
+    SPARE.set(buffer);
+    output
+}
+
+/// Passes on what has come, which is nothing once the other end has closed.
+#[inline]
+fn poll_input<T>(socket: &mut dyn Socket, cx: &mut Context<'_>, take: impl FnOnce(&[u8]) -> T) -> Poll<io::Result<T>> {
+    with_buffer(|buffer| {
+        let mut input = ReadBuf::uninit(&mut buffer.spare_capacity_mut()[..BUFFER]);
+        Pin::new(socket).poll_read(cx, &mut input).map_ok(|()| take(input.filled()))
+    })
+}
+
+/// Whether an idle connection is open and silent, as far as the worker has heard.
+pub fn is_quiet(socket: &mut dyn Socket) -> bool {
+    let mut byte = [0];
+    Pin::new(socket).poll_read(&mut Context::from_waker(Waker::noop()), &mut ReadBuf::new(&mut byte)).is_pending()
+}
+
+pub async fn send(
+    mut socket: Box<dyn Socket>,
+    pool: &Rc<Pool>,
+    request: &Outgoing,
+    is_full: bool,
+) -> Result<(Head, Reader), Broken> {
+    let (mut writer, mut partial) = (Writer::default(), Vec::new());
+    let (head, framing, first, is_reusable) = poll_fn(|cx| {
+        if writer.state == State::Writing
+            && let Poll::Ready(result) = writer.poll(&mut *socket, pool, request, cx)
+        {
+            writer.state = match result {
+                Ok(()) => State::Done,
+                Err(error) if writer.written == 0 => return Poll::Ready(Err(Broken::unsent(broke(&error)))),
+                // The backend may have answered without reading it all.
+                Err(_) => State::Failed,
+            };
+        }
+        loop {
+            let read = poll_input(&mut *socket, cx, |input| read_head(input, &mut partial, &request.method, is_full));
+            if let Some(start) = ready!(read).map_err(|error| broke(&error))?? {
+                return Poll::Ready(Ok(start));
+            }
+        }
+    })
+    .await?;
+    let pool = (is_reusable && writer.state == State::Done).then(|| pool.clone());
+    let mut reader = Reader { socket: Some(socket), pool, framing, first };
+    reader.release_if_done();
+    Ok((head, reader))
+}
+
+#[derive(Default)]
+struct Writer {
+    written: usize,
+    state: State,
+}
+
+#[derive(Default, PartialEq)]
+enum State {
+    #[default]
+    Writing,
+    Done,
+    Failed,
+}
+
+impl Writer {
+    /// The head is made anew if the socket is ever short of room, which saves keeping it.
+    fn poll(
+        &mut self,
+        socket: &mut dyn Socket,
+        pool: &Pool,
+        request: &Outgoing,
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<()>> {
+        with_buffer(|start| {
+            write_head(pool, request, start);
+            let (joined, rest) =
+                request.body.split_at(if request.body.len() <= SMALL_BODY { request.body.len() } else { 0 });
+            start.extend_from_slice(joined);
+            while self.written < start.len() + rest.len() {
+                let unsent =
+                    self.written.checked_sub(start.len()).map_or_else(|| &start[self.written..], |at| &rest[at..]);
+                match ready!(Pin::new(&mut *socket).poll_write(cx, unsent))? {
+                    0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                    count => self.written += count,
+                }
+            }
+            Pin::new(socket).poll_flush(cx)
+        })
+    }
+}
+
+fn write_head(pool: &Pool, request: &Outgoing, out: &mut Vec<u8>) {
+    out.extend_from_slice(request.method.as_str().as_bytes());
+    out.push(b' ');
+    out.extend_from_slice(pool.root_for(request));
+    out.extend_from_slice(&request.target);
+    out.extend_from_slice(b" HTTP/1.1\r\n");
+    request.for_each_header(pool.host(), |name, value| {
+        out.extend_from_slice(name.as_bytes());
+        out.extend_from_slice(b": ");
+        out.extend_from_slice(value);
+        out.extend_from_slice(b"\r\n");
+    });
+    out.extend_from_slice(b"\r\n");
+}
+
+/// The head, how its body ends, as much of that as has come, and whether the connection stays open.
+type Start = (Head, Framing, Vec<u8>, bool);
+
+/// `partial` keeps a head that has come in part.
+fn read_head(input: &[u8], partial: &mut Vec<u8>, method: &Method, is_full: bool) -> Result<Option<Start>> {
+    if input.is_empty() {
+        return Err(broke(&"it was closed before the reply's head had come"));
+    }
+    let mut earlier = std::mem::take(partial);
+    if !earlier.is_empty() {
+        earlier.extend_from_slice(input);
+    }
+    let mut rest = if earlier.is_empty() { input } else { &earlier };
+    loop {
+        let mut fields = [const { MaybeUninit::uninit() }; MOST_HEADERS];
+        let mut reply = httparse::Response::new(&mut []);
+        let parsed =
+            httparse::ParserConfig::default().parse_response_with_uninit_headers(&mut reply, rest, &mut fields);
+        let httparse::Status::Complete(length) = parsed.map_err(|error| not_http(&error))? else {
+            partial.extend_from_slice(rest);
+            return if rest.len() > LARGEST_HEAD { Err(not_http(&"its head is too large")) } else { Ok(None) };
+        };
+        rest = &rest[length..];
+        match reply.code.unwrap_or_default() {
+            ..100 | 101 => return Err(not_http(&"its status is not one that a call can get")),
+            100..200 => {}
+            status => {
+                let (mut framing, stays_open) = Framing::of(&reply, method)?;
+                let mut first = Vec::new();
+                let is_all_used = framing.decode(rest, &mut first)?;
+                let head = Head::of(status, reply.headers.iter().map(|field| (field.name, field.value)), is_full);
+                return Ok(Some((head, framing, first, stays_open && is_all_used)));
+            }
+        }
+    }
+}
+
+/// A reply's body. Its connection goes back to the pool at its end, and is closed if it is dropped before.
+pub struct Reader {
+    socket: Option<Box<dyn Socket>>,
+    /// Unless the connection cannot be used again.
+    pool: Option<Rc<Pool>>,
+    framing: Framing,
+    /// What came with the head.
+    first: Vec<u8>,
+}
+
+impl Reader {
+    /// Before any of it is read.
+    pub fn length(&self) -> Option<u64> {
+        self.framing.remaining().map(|remaining| remaining.saturating_add(self.first.len() as u64))
+    }
+
+    /// The whole body, if it came with the head.
+    #[inline]
+    pub fn take_whole(&mut self) -> Option<Vec<u8>> {
+        self.socket.is_none().then(|| std::mem::take(&mut self.first))
+    }
+
+    /// Adds some more of the body to `out`, or returns `false` at its end.
+    pub fn poll_append(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<bool>> {
+        if !self.first.is_empty() {
+            out.append(&mut std::mem::take(&mut self.first));
+            return Poll::Ready(Ok(true));
+        }
+        let Some(socket) = &mut self.socket else { return Poll::Ready(Ok(false)) };
+        let is_all_used = match &mut self.framing {
+            // Where the caller has made room for the rest, it is read straight into place.
+            Framing::Length(remaining) if (out.capacity() - out.len()) as u64 >= *remaining => {
+                let count = ready!(pin!(socket.read_buf(&mut out.limit(*remaining as usize))).poll(cx));
+                let count = count.map_err(|error| broke(&error))?;
+                *remaining -= count as u64;
+                if count == 0 { self.framing.close() } else { Ok(true) }
+            }
+            framing => {
+                let decode = |input: &[u8]| if input.is_empty() { framing.close() } else { framing.decode(input, out) };
+                ready!(poll_input(&mut **socket, cx, decode)).map_err(|error| broke(&error))?
+            }
+        }?;
+        self.pool.take_if(|_| !is_all_used);
+        self.release_if_done();
+        Poll::Ready(Ok(true))
+    }
+
+    #[inline]
+    fn release_if_done(&mut self) {
+        if self.framing.remaining() == Some(0)
+            && let (Some(socket), Some(pool)) = (self.socket.take(), self.pool.take())
+        {
+            pool.put(Link::Http1(socket));
+        }
+    }
+}
