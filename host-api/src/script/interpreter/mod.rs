@@ -44,6 +44,7 @@ pub fn parse(text: &str) -> Result<AST, ParseError> {
 pub struct File {
     module: Option<Rc<Module>>,
     /// Kept between calls for what they have cached. A suspended call holds its own.
+    #[expect(clippy::vec_box, reason = "a session is large, and moves at every call")]
     idle: RefCell<Vec<Box<Session>>>,
 }
 

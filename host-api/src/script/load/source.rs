@@ -32,11 +32,11 @@ impl Source {
         self.path.ends_with(".test.rhai")
     }
 
-    pub fn parse(&self) -> Result<AST, Diagnostic> {
+    pub fn parse(&self) -> Result<AST, Box<Diagnostic>> {
         interpreter::parse(&self.text).map_err(|error| {
             let at = self.offset(error.position());
             let help = hints::for_syntax(error.err_type(), &self.text[..at], &self.text[at..]);
-            self.diagnostic(error.position(), error.err_type().to_string()).help(help)
+            Box::new(self.diagnostic(error.position(), error.err_type().to_string()).help(help))
         })
     }
 

@@ -69,7 +69,7 @@ struct World<'a> {
 
 pub fn app(app: &str, sources: &[Source], config: &Config, problems: &mut Problems) -> Resolved {
     let mut tree = Tree { files: vec![Vec::new(); sources.len()], ..Tree::default() };
-    let parse = |(file, source): (usize, &Source)| source.parse().map_err(|problem| problems.add(file, problem)).ok();
+    let parse = |(file, source): (usize, &Source)| source.parse().map_err(|problem| problems.add(file, *problem)).ok();
     let asts: Vec<Option<AST>> = sources.iter().enumerate().map(parse).collect();
     let declare = |(file, ast): (usize, &Option<AST>)| match ast {
         Some(ast) => declare(ast, file, sources, &mut tree, problems),
