@@ -25,6 +25,7 @@ const PAUSE: Duration = Duration::from_millis(300);
 /// Show an app's recent log lines and errors, from every node
 #[derive(clap::Args)]
 pub struct Args {
+    #[arg(value_parser = crate::cli::app)]
     app: String,
     /// Go on showing lines as they come
     #[arg(short, long)]
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(long, visible_alias = "id", value_name = "ID")]
     request: Option<String>,
     /// Print each line as a JSON object
-    #[arg(long)]
+    #[arg(long, env = "WEFT_JSON")]
     json: bool,
     #[command(flatten)]
     host: HostOptions,

@@ -19,8 +19,8 @@ mod traces;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, builder::BoolishValueParser};
-pub use options::{Project, address, duration};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, builder::BoolishValueParser};
+pub use options::{Project, address, app, duration};
 
 /// Drop in a Rhai script, get an HTTP endpoint that composes backend calls.
 #[derive(Parser)]
@@ -30,7 +30,7 @@ struct Cli {
     command: Command,
     /// `off` runs every script on the Rhai interpreter
     #[arg(long, global = true, env = "WEFT_LOWERING", value_name = "on|off", default_value = "on")]
-    #[arg(action = clap::ArgAction::Set, value_parser = BoolishValueParser::new())]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     #[arg(hide_possible_values = true, display_order = 1000)]
     lowering: bool,
 }
@@ -75,8 +75,19 @@ impl Command {
     }
 }
 
+/// Reads variables as shells and Compose files set them: an empty one is unset, and a flag takes `1` or `no` too.
+fn with_lenient_variables(command: clap::Command) -> clap::Command {
+    let lenient = |arg: Arg| match arg.get_env().and_then(std::env::var_os) {
+        Some(value) if value.is_empty() => arg.env(None),
+        Some(_) if matches!(arg.get_action(), ArgAction::SetTrue) => arg.value_parser(BoolishValueParser::new()),
+        _ => arg,
+    };
+    command.mut_args(lenient).mut_subcommands(with_lenient_variables)
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = with_lenient_variables(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     weft_host_api::script::set_lowering(cli.lowering);
     // Commands compile scripts, which can take more stack than a main thread is sure to have.
     let thread = std::thread::Builder::new().name("weft".into()).stack_size(STACK_SIZE).spawn(|| cli.command.run());

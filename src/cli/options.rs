@@ -26,6 +26,11 @@ impl Project {
     }
 }
 
+/// Reads an app's name, also with the slash that a shell completes its folder with.
+pub fn app(text: &str) -> Result<String, &'static str> {
+    Some(text.trim_end_matches('/').to_owned()).filter(|name| !name.is_empty()).ok_or("expected the name of an app")
+}
+
 /// Checks an option such as `127.0.0.1:8080`. A name is looked up when it is bound.
 pub fn address(text: &str) -> Result<String, &'static str> {
     let is_valid = text.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());

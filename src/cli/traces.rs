@@ -16,6 +16,7 @@ use crate::{
 /// Show an app's recent, slowest and failed requests with their waterfalls, from every node
 #[derive(clap::Args)]
 pub struct Args {
+    #[arg(value_parser = crate::cli::app)]
     app: String,
     /// Only the request with this id, as in an answer's x-request-id
     #[arg(long, visible_alias = "id", value_name = "ID", conflicts_with = "kinds")]
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N", default_value_t = 5)]
     limit: usize,
     /// Print JSON: an array of requests for each kind
-    #[arg(long)]
+    #[arg(long, env = "WEFT_JSON")]
     json: bool,
     #[command(flatten)]
     host: HostOptions,

@@ -1,6 +1,6 @@
 //! The command line's frame, `weft check` and `weft run`.
 
-use crate::support::Project;
+use crate::support::{Host, Project, Ran};
 
 #[test]
 fn wrong_usage_exits_with_2() {
@@ -12,6 +12,33 @@ fn wrong_usage_exits_with_2() {
         assert_eq!(project.run(&["serve", "--admin", address]).code, 2);
     }
     assert_eq!(project.run(&["--version"]).code, 0);
+}
+
+#[test]
+fn an_empty_variable_is_unset_and_a_flag_takes_a_digit() {
+    let project = Project::new().script("hello.rhai", HELLO);
+    let names = ["LOWERING", "SCRIPTS", "CONFIG", "STATE", "FLEET", "NODE", "TLS_CERT", "GRACE", "LOG", "HOST", "JSON"];
+    let unset = names.map(|name| (format!("WEFT_{name}"), ""));
+    let host = Host::start(&project, project.command(&["serve"]).envs(unset.clone()));
+    host.get("/hello").expect(200);
+    Ran::from(project.command(&["token", "list"]).envs(unset)).succeeded();
+    for (value, is_on) in [("1", true), ("true", true), ("0", false)] {
+        let ran = Ran::from(project.command(&["token", "list"]).env("WEFT_JSON", value)).succeeded();
+        assert_eq!(ran.stdout == "[]\n", is_on);
+    }
+}
+
+#[test]
+fn commands_take_an_app_as_a_shell_completes_it_and_name_one_that_is_unknown() {
+    let project = Project::new().script("tv/index.rhai", HELLO);
+    let host = project.serve();
+    for command in ["deploy", "status", "releases", "logs"] {
+        assert!(project.run(&[command, "tv/"]).succeeded().stdout.contains(host.get("/tv").header("x-weft-release")));
+        assert_eq!(project.run(&[command, ""]).code, 2);
+    }
+    project.run(&["status", "phone"]).failed_with(&["no app `phone`"]);
+    project.run(&["remove", "tv/"]).succeeded();
+    assert!(project.run(&["status", "tv"]).succeeded().stdout.contains("`tv` is not live"));
 }
 
 #[test]

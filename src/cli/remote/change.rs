@@ -15,6 +15,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct AppChange {
+    #[arg(value_parser = crate::cli::app)]
     app: String,
     /// How long to wait for the nodes
     #[arg(long, env = "WEFT_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = duration)]
@@ -54,9 +55,7 @@ fn percent(text: &str) -> Result<u8, &'static str> {
 }
 
 impl Deploy {
-    pub async fn run(mut self) -> Result<()> {
-        // As a shell completes it.
-        self.change.app = self.change.app.trim_end_matches('/').to_owned();
+    pub async fn run(self) -> Result<()> {
         let (app, mut folder) = (&self.change.app, Folder::read(&self.scripts)?);
         let Some(draft) = folder.apps.remove(app).filter(|draft| !draft.is_empty()) else {
             let hint = did_you_mean(app, folder.apps.keys()).map_or(String::new(), |hint| format!("; {hint}"));

@@ -8,6 +8,7 @@ use crate::{admin::model::AppDetail, release::Event};
 /// List an app's releases and changes, the newest first
 #[derive(clap::Args)]
 pub struct Args {
+    #[arg(value_parser = crate::cli::app)]
     app: String,
     #[command(flatten)]
     common: Common,

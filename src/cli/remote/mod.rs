@@ -38,7 +38,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Common {
     /// Print the result as JSON
-    #[arg(long, global = true)]
+    #[arg(long, env = "WEFT_JSON", global = true)]
     json: bool,
     #[command(flatten)]
     host: HostOptions,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use weft_host_api::Diagnostic;
 
@@ -17,6 +17,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this app
+    #[arg(value_parser = crate::cli::app)]
     app: Option<String>,
     #[command(flatten)]
     common: Common,
@@ -57,19 +58,23 @@ impl Args {
             report.status.apps.retain(|other| other.name == *app);
             report.status.nodes = report.status.nodes.into_iter().map(|node| node.only(app)).collect();
             report.traffic.items.retain(|usage| usage.app == *app);
+            let is_known = |node: &NodeReport| !node.apps.is_empty() || !node.folder_problems.is_empty();
+            let Status { apps, nodes, .. } = &report.status;
+            ensure!(!apps.is_empty() || nodes.iter().any(is_known), "there is no app `{app}` that this token can see");
         }
-        self.common.show(&report, || report.text())
+        self.common.show(&report, || report.text(self.app.as_deref()))
     }
 }
 
 impl Report {
-    fn text(&self) -> String {
+    fn text(&self, only: Option<&str>) -> String {
         let Status { node, store_problem, apps, nodes, breakers, .. } = &self.status;
         let header = ["APP", "ROLE", "RELEASE", "NODES", "REQUESTS", "ERRORS", "P50", "P99", "SINCE", "WHO"];
         let releases =
             apps.iter().flat_map(|app| app.live.iter().chain(&app.canary).map(|it| self.release_row(app, it)));
+        let nothing = only.map_or("no app is live".into(), |app| format!("`{app}` is not live"));
         let mut parts = vec![
-            if apps.is_empty() { "no app is live".into() } else { table(header, releases) },
+            if apps.is_empty() { nothing } else { table(header, releases) },
             table(["NODE", "CONFIG", "ADMIN", "SERVES"], nodes.iter().map(node_row)),
         ];
         parts.extend(breakers.iter().map(|(service, forced)| breaker::describe(service, forced)));
