@@ -73,3 +73,24 @@ fn the_admin_address_serves_tls() {
     certify(&project, "127.0.0.1");
     project.run(&["status", "--admin-ca", "ca.pem"]).failed_with(&["certificate"]);
 }
+
+#[test]
+fn nodes_ask_each_other_over_tls_and_trust_only_the_given_authority() {
+    let (etcd, project) = (Etcd::start(1), Project::new().script("tv.rhai", &super::saying("tv")));
+    certify(&project, "127.0.0.1");
+    let stranger = Project::new();
+    certify(&stranger, "127.0.0.1");
+    let node = |name, authority| {
+        let tls = ["--admin-cert", "cert.pem", "--admin-key", "key.pem", "--admin-ca", authority];
+        project.serve_with(&[&tls[..], &["--fleet", &etcd.endpoints(), "--node", name, "--state", name]].concat())
+    };
+    let other_authority = stranger.path("ca.pem").display().to_string();
+    let (_trusting, _wary) = (node("trusting", "ca.pem"), node("wary", &other_authority));
+    let ask = |node, command| project.run(&[command, "tv", "--state", node, "--admin-ca", "ca.pem"]).succeeded();
+    ask("trusting", "deploy");
+
+    let logs = ask("trusting", "logs");
+    assert!(logs.stdout.contains("node=wary") && logs.stderr.is_empty(), "{logs:?}");
+    let logs = ask("wary", "logs");
+    assert!(logs.stderr.contains("trusting did not answer") && logs.stderr.contains("certificate"), "{logs:?}");
+}
