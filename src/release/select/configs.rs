@@ -49,12 +49,6 @@ impl Configs {
         }
         self.seen = file.clone();
         let parsed = match file.text.clone().map(Option::unwrap_or_default) {
-            // A file that is gone or empty is more likely half saved than meant to lift every restriction.
-            Ok(text) if text.trim().is_empty() && !self.active.text.trim().is_empty() => {
-                let name = node.options.project.config_file().display().to_string();
-                let help = "to run with no config, save a file that holds only a comment".to_owned();
-                Err(vec![Diagnostic::error(name, "the config is missing or empty").help(help)])
-            }
             Ok(text) => parse(node, text, Some(&self.active)).await,
             Err(problem) => Err(vec![*problem]),
         };
@@ -85,6 +79,12 @@ impl Configs {
 async fn parse(node: &Releases, text: Arc<str>, previous: Option<&Version>) -> Result<Version, Vec<Diagnostic>> {
     let (path, previous) = (node.options.project.config_file().to_owned(), previous.map(|it| it.config.clone()));
     let name = path.display().to_string();
+    // A file that is gone or empty is more likely an accident than meant to let anyone call any app.
+    if text.trim().is_empty() && previous.as_ref().is_some_and(|config| !config.apps.is_empty()) {
+        let message = "the config is missing or empty, which would lift the rules of its `[apps]`";
+        let help = "to run with no config, save a file that holds only a comment".to_owned();
+        return Err(vec![Diagnostic::error(name, message).help(help)]);
+    }
     let work = move || Config::parse(&path, &text, previous.as_deref()).map(|config| Version { text, config });
     node.loader.run(&name, work).await
 }

@@ -62,8 +62,21 @@ fn a_config_that_vanishes_lifts_no_restriction() {
     fs::remove_file(project.path("weft.toml")).unwrap();
     host.wait_for_log("missing or empty");
     assert_eq!(host.says("/tv"), "401");
+    drop(host);
+    let host = project.serve();
+    assert_eq!(host.says("/tv"), "401");
     project.config("# nothing");
     host.comes_to_say("/tv", "tv");
+}
+
+#[test]
+fn a_config_with_no_apps_can_be_emptied() {
+    let project = Project::new().config("[limits]\nmax_body = 1").script("tv.rhai", "fn POST(req) { 1 }");
+    let host = project.serve();
+    let post = || host.request("POST", "/tv").json(serde_json::json!([1, 2])).send().status;
+    assert_eq!(post(), 413);
+    project.config("");
+    eventually("the default limit applies", || post() == 200);
 }
 
 #[test]
