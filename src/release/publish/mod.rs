@@ -118,7 +118,7 @@ impl Publisher {
         let this = &*self;
         let one = |app: String| async move {
             let result = match scripts.apps.get(&app) {
-                Some(candidate) => this.publish(&app, candidate, config).await,
+                Some(candidate) => this.publish(&app, candidate, scripts.restored.contains(&app), config).await,
                 None => this.withdraw(&app).await,
             };
             (app, result)
@@ -151,7 +151,13 @@ impl Publisher {
         }
     }
 
-    async fn publish(&self, app: &str, candidate: &Candidate, config: &Arc<Config>) -> Result<(), Failure> {
+    async fn publish(
+        &self,
+        app: &str,
+        candidate: &Candidate,
+        is_restored: bool,
+        config: &Arc<Config>,
+    ) -> Result<(), Failure> {
         let refuse = |problems| Failure::DoesNotLoad(format!("`{app}` does not load, so it stays as it was"), problems);
         let (catalog, memory) = (self.node.catalog(app), self.memory_of(app));
         if let Some(refusal) = self.refusals.get(app).filter(|refusal| Arc::ptr_eq(&refusal.config, config)) {
@@ -167,7 +173,10 @@ impl Publisher {
         // A name that cannot be an app's must not become a key. Loading says what is wrong with it.
         let may_be_stale = !self.has_memory && memory.settled.is_none() && content::check_app_name(app).is_ok();
         let is_news = |record: &AppRecord| {
-            memory.is_news(candidate, record) && !(may_be_stale && record.holds(mark_of_age(candidate, record)))
+            // Restored files undo what their loss did, and nothing that people have done.
+            let is_held = is_restored && record.history.last().is_some_and(|event| !event.is_by_folder());
+            let is_stale = may_be_stale && record.holds(mark_of_age(candidate, record));
+            memory.is_news(candidate, record) && !is_held && !is_stale
         };
         let record = catalog.record();
         if !needs_repair

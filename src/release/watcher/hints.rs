@@ -42,6 +42,9 @@ struct Shared {
     interests: HashMap<PathBuf, Interest>,
     /// Files that were asked for by name and are being written, with the time of the last write.
     open: HashMap<PathBuf, Instant>,
+    /// The scripts folder's real path.
+    root: PathBuf,
+    is_root_deleted: bool,
 }
 
 #[derive(Default)]
@@ -60,6 +63,7 @@ impl Shared {
             self.interests.values_mut().for_each(|interest| interest.is_watched = false);
         }
         for path in &event.paths {
+            self.is_root_deleted |= event.kind.is_remove() && *path == self.root;
             // A folder that is made anew at the same path needs a new watch.
             let is_replaced = matches!(
                 event.kind,
@@ -121,6 +125,15 @@ impl Hints {
         let mut shared = self.shared.lock();
         shared.open.retain(|_, written| written.elapsed() < WRITE_PATIENCE);
         !shared.open.is_empty() && path.canonicalize().is_ok_and(|path| shared.open.contains_key(&path))
+    }
+
+    pub fn set_root(&self, real: &Path) {
+        real.clone_into(&mut self.shared.lock().root);
+    }
+
+    /// Whether the scripts folder has been deleted, rather than moved, since the last time that this was asked.
+    pub fn take_root_deletion(&self) -> bool {
+        std::mem::take(&mut self.shared.lock().is_root_deleted)
     }
 
     /// How much the ignored folders hold. They raise no events, so only this shows that they are being deleted.

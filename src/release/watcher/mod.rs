@@ -4,7 +4,7 @@ mod hints;
 mod settle;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, ErrorKind},
     os::unix::fs::MetadataExt,
     path::PathBuf,
@@ -52,6 +52,8 @@ pub struct Scripts {
     pub root: RootId,
     path: PathBuf,
     pub apps: BTreeMap<String, Arc<Candidate>>,
+    /// The apps that are as they were before they lost files, since it was the whole folder that was being deleted.
+    pub restored: BTreeSet<String>,
 }
 
 /// Tells a folder from another that has taken its place.
@@ -118,6 +120,9 @@ impl Watcher {
             let is_calm = was_calm && !is_stirred;
 
             let mut again = self.settler.see(scripts, is_calm, Instant::now(), || self.hints.count_ignored());
+            if self.hints.take_root_deletion() {
+                self.settler.undo_losses(Instant::now());
+            }
             let is_steady = is_calm || config == last_config;
             let mut files = self.named_files.1.iter().map(PathBuf::as_path).chain([self.project.config_file()]);
             let is_whole = is_steady && !files.any(|path| self.hints.is_being_written(path));
@@ -198,6 +203,8 @@ impl Watcher {
             (app, candidate)
         };
         let apps = folder.apps.into_iter().filter(|(_, draft)| !draft.is_empty()).map(candidate).collect();
-        Ok((Scripts { root: RootId::of(&named.metadata()?), path: named.canonicalize()?, apps }, folder.warnings))
+        let (root, path) = (RootId::of(&named.metadata()?), named.canonicalize()?);
+        self.hints.set_root(&path);
+        Ok((Scripts { root, path, apps, restored: BTreeSet::new() }, folder.warnings))
     }
 }

@@ -14,6 +14,8 @@ pub const STEADY: Duration = Duration::from_millis(20);
 const STEADY_WITHOUT_FILES: Duration = Duration::from_millis(45);
 /// The same, amid other changes, or in a folder that has just been made anew and is being filled.
 const STEADY_WHEN_UNSURE: Duration = Duration::from_secs(1);
+/// Files that went this soon before the whole folder did count as part of its going.
+const LONGEST_STALL: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Settler {
@@ -24,6 +26,8 @@ pub struct Settler {
     remade: Option<Instant>,
     /// How much the ignored folders held at the last reading that found files gone.
     ignored: usize,
+    /// What had settled before the latest run of changes in which files only went, and when the last of them settled.
+    before_losses: Option<(Arc<Scripts>, Instant)>,
 }
 
 impl Settler {
@@ -81,9 +85,32 @@ impl Settler {
             }
         }
         if next != **settled {
+            let before = self.before_losses.take().filter(|(_, last)| now - *last < LONGEST_STALL);
+            let before = before.map_or_else(|| settled.clone(), |(before, _)| before);
+            self.before_losses = next.is_part_of(settled).then_some((before, now));
             self.settled = Some(Arc::new(next));
         }
         again
+    }
+
+    /// For when the folder has been deleted: an `rm -r` that stalled has looked like the deletion of some apps.
+    pub fn undo_losses(&mut self, now: Instant) {
+        let before = self.before_losses.take().filter(|(_, last)| now - *last < LONGEST_STALL);
+        let Some(((before, _), settled)) = before.zip(self.settled.as_ref()) else { return };
+        let lost = before.apps.iter().filter(|(app, old)| settled.apps.get(*app) != Some(old));
+        let restored = lost.map(|(app, _)| app.clone()).collect();
+        self.settled = Some(Arc::new(Scripts { restored, ..Scripts::clone(&before) }));
+        self.unsettled.clear();
+    }
+}
+
+impl Scripts {
+    fn is_part_of(&self, whole: &Self) -> bool {
+        let holds = |whole: &Arc<Candidate>, part: &Arc<Candidate>| {
+            whole == part || part.files.iter().all(|(path, text)| whole.files.get(path) == Some(text))
+        };
+        self.root == whole.root
+            && self.apps.iter().all(|(app, part)| whole.apps.get(app).is_some_and(|whole| holds(whole, part)))
     }
 }
 
@@ -126,7 +153,8 @@ mod tests {
                 drafts.entry(super::super::content::owner(path)).or_default().files.insert((*path).into(), "".into());
             }
             let apps = drafts.into_iter().map(|(app, draft)| (app.into(), Arc::new(Candidate::of(app, draft))));
-            let found = Scripts { root: RootId(inode, None), path: "scripts".into(), apps: apps.collect() };
+            let (apps, restored) = (apps.collect(), BTreeSet::new());
+            let found = Scripts { root: RootId(inode, None), path: "scripts".into(), apps, restored };
             self.settler.see(Some(found), is_calm, self.start + Duration::from_millis(millis), || self.ignored);
             self.settler
                 .settled
@@ -160,6 +188,24 @@ mod tests {
             assert_eq!(folder.see(millis, 1, &[], true), ["tv/a"]);
         }
         assert!(folder.see(210, 1, &[], true).is_empty());
+    }
+
+    #[test]
+    fn the_deletion_of_the_folder_undoes_only_the_losses_just_before_it() {
+        let restored = |steps: &[(u64, &[&str])], deleted_at| {
+            let mut folder = Timeline::starting_with(&["a/x", "b/x", "b/y", "c/x"]);
+            for (millis, paths) in steps {
+                folder.see(*millis, 1, paths, true);
+                assert_eq!(folder.see(millis + 50, 1, paths, true), *paths);
+            }
+            folder.settler.undo_losses(folder.start + Duration::from_millis(deleted_at));
+            Vec::from_iter(folder.settler.settled.unwrap().restored.clone())
+        };
+        let (first, second) = (&["b/x", "b/y", "c/x"][..], &["b/x", "c/x"][..]);
+        assert_eq!(restored(&[(10, first), (2000, second)], 4000), ["a", "b"]);
+        assert_eq!(restored(&[(10, first), (9000, second)], 9100), ["b"]);
+        assert!(restored(&[(10, first)], 9000).is_empty());
+        assert!(restored(&[(10, first), (100, &["b/x", "b/y", "c/x", "d/x"])], 200).is_empty());
     }
 
     #[test]

@@ -184,6 +184,22 @@ fn a_folder_that_vanishes_removes_nothing_and_is_watched_when_it_is_back() {
 }
 
 #[test]
+fn apps_that_went_first_come_back_when_the_whole_folder_turns_out_to_be_deleted() {
+    let (project, host) = serving_tv("tv");
+    project.script("held.rhai", &saying("folder")).script("last.rhai", &saying("last"));
+    host.comes_to_say("/held", "folder");
+    host.comes_to_say("/last", "last");
+    host.deploy("held", "upload", &[]).succeeded();
+    shell(&project, "rm -r scripts/held.rhai scripts/tv");
+    host.comes_to_say("/tv", "404");
+    shell(&project, "rm -r scripts");
+    host.comes_to_say("/tv", "tv");
+    host.stop();
+    let host = project.serve();
+    assert_eq!(["/tv", "/held", "/last"].map(|path| host.says(path)), ["tv", "upload", "last"]);
+}
+
+#[test]
 fn a_broken_app_stays_whole_as_it_was_while_others_change() {
     let (project, host) = serving_tv("old");
     project.script("tv/broken.rhai", "fn GET(req) {\n    nope\n}");
