@@ -77,6 +77,8 @@ impl StateFolder {
     }
 
     pub fn stage(&self, bytes: &[u8]) -> io::Result<Staged> {
+        // The folder may have been cleaned away under the node, as by `git clean`.
+        make_folder(&self.scratch)?;
         let mut file = NamedTempFile::new_in(&self.scratch)?;
         file.write_all(bytes)?;
         file.as_file().sync_data()?;

@@ -200,6 +200,20 @@ fn apps_that_went_first_come_back_when_the_whole_folder_turns_out_to_be_deleted(
 }
 
 #[test]
+fn saves_still_go_live_once_the_state_folder_has_been_deleted() {
+    let (project, host) = serving_tv("old");
+    shell(&project, "rm -r .weft");
+    project.script("phone.rhai", &saying("phone"));
+    host.comes_to_say("/phone", "phone");
+    assert_eq!(host.says("/tv"), "old");
+    project.script("tv/index.rhai", &saying("new"));
+    host.comes_to_say("/tv", "new");
+    host.stop();
+    let host = project.serve();
+    assert_eq!([host.says("/tv"), host.says("/phone")], ["new", "phone"]);
+}
+
+#[test]
 fn a_broken_app_stays_whole_as_it_was_while_others_change() {
     let (project, host) = serving_tv("old");
     project.script("tv/broken.rhai", "fn GET(req) {\n    nope\n}");
