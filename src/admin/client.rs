@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http::{
     HeaderValue, Method, Request, Uri,
@@ -10,6 +10,7 @@ use http::{
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::ApiError;
 use crate::{
@@ -98,7 +99,9 @@ impl Client {
         if status.is_success() {
             return serde_json::from_slice(response.body()).map_err(|_| not_weft());
         }
-        let mut error: ApiError = serde_json::from_slice(response.body()).map_err(|_| not_weft())?;
+        let problem: Value = serde_json::from_slice(response.body()).map_err(|_| not_weft())?;
+        ensure!(problem.get("request_id").is_none(), "{url} serves endpoints: --host takes the node's --admin address");
+        let mut error: ApiError = serde_json::from_value(problem).map_err(|_| not_weft())?;
         if error.status == 401 && self.token.is_none() {
             error.detail = "this needs a token: give --token, or set WEFT_TOKEN".into();
         }

@@ -39,7 +39,10 @@ pub(super) fn load_config(project: &Project) -> Option<Arc<Config>> {
 /// Loads the apps that are `wanted`, and prints their problems. `None` if any is an error.
 pub(super) fn load_apps(project: &Project, wanted: impl Fn(&str) -> bool) -> Result<Option<Vec<Arc<App>>>> {
     let Some(config) = load_config(project) else { return Ok(None) };
-    let folder = Folder::read(project.scripts_dir())?;
+    // A node's config may well stand alone, since its apps are uploaded.
+    let is_config_alone =
+        project.scripts.is_none() && !project.scripts_dir().exists() && project.config_file().exists();
+    let folder = if is_config_alone { Folder::default() } else { Folder::read(project.scripts_dir())? };
     let (mut apps, mut problems) = (Vec::new(), [&config.warnings[..], &folder.warnings].concat());
     for (name, draft) in folder.apps.iter().filter(|(name, draft)| wanted(name) && !draft.is_empty()) {
         match draft.load(name, &config) {

@@ -69,6 +69,18 @@ fn check_prints_every_problem_with_its_place() {
 }
 
 #[test]
+fn check_takes_a_config_with_no_scripts_but_not_an_empty_folder() {
+    assert_eq!(Project::new().config("[limits]").run(&["check"]).succeeded().stdout, "ok: 0 endpoints in 0 apps\n");
+    Project::new().run(&["check"]).failed_with(&["scripts"]);
+}
+
+#[test]
+fn the_public_address_is_told_from_the_admin_address() {
+    let host = Project::new().serve();
+    host.project.run(&["status", "--host", &host.url]).failed_with(&["--admin address"]);
+}
+
+#[test]
 fn line_ends_change_nothing_and_invisible_spaces_are_named() {
     for end in ["\r\n", "\r"] {
         let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', end));
