@@ -90,7 +90,8 @@ impl Client {
             Request::builder().method(method).uri(format!("{url}{path}")).header(CONTENT_TYPE, "application/json");
         if let Some(token) = &self.token {
             let value = HeaderValue::try_from(format!("Bearer {token}"));
-            request = request.header(AUTHORIZATION, value.context("the token holds a control character")?);
+            request = request
+                .header(AUTHORIZATION, value.context("the token holds a character that is not printable ASCII")?);
         }
         let response = self.http.fetch(request.body(body)?, self.timeout).await;
         let response = response.with_context(|| format!("cannot reach the host at {url}"))?;

@@ -66,6 +66,10 @@ impl Listener {
             root_token.is_some() || !releases.is_fleet(),
             "a fleet needs a root token: set WEFT_ADMIN_TOKEN to the same secret on every node"
         );
+        ensure!(
+            root_token.iter().flat_map(|token| token.chars()).all(|c| matches!(c, ' '..='~')),
+            "WEFT_ADMIN_TOKEN must be printable ASCII, since it travels in a header"
+        );
         let identity = options.admin_cert.as_ref().zip(options.admin_key.as_ref());
         let tls = identity.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
         let socket = (TcpListener::bind(&options.admin).await)

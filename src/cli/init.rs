@@ -1,6 +1,6 @@
 //! `weft init`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use crate::demo::template::{self, Template};
 
@@ -15,14 +15,16 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let starter = Template::starter();
         starter.write(&self.dir)?;
-        for path in starter.paths() {
-            println!("wrote {}", self.dir.join(path).display());
-        }
         // The state folder holds the root token.
-        if template::create(&self.dir.join(".gitignore"), b".weft\n").is_err() {
-            println!("add `.weft` to .gitignore: it will hold the admin token");
+        let is_ignored = template::create(&self.dir.join(".gitignore"), b".weft\n").is_ok();
+        let mut out = std::io::stdout();
+        for path in starter.paths() {
+            writeln!(out, "wrote {}", self.dir.join(path).display())?;
         }
-        println!("\nNext:\n  cd {}\n  weft test\n  weft serve\n  curl 127.0.0.1:8080/hello", self.dir.display());
+        if !is_ignored {
+            writeln!(out, "add `.weft` to .gitignore: it will hold the admin token")?;
+        }
+        writeln!(out, "\nNext:\n  cd {}\n  weft test\n  weft serve\n  curl 127.0.0.1:8080/hello", self.dir.display())?;
         Ok(ExitCode::SUCCESS)
     }
 }

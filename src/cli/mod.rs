@@ -17,7 +17,7 @@ mod serve;
 mod test;
 mod traces;
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, builder::BoolishValueParser};
 pub use options::{Project, address, app, duration};
@@ -85,6 +85,12 @@ fn with_lenient_variables(command: clap::Command) -> clap::Command {
     command.mut_args(lenient).mut_subcommands(with_lenient_variables)
 }
 
+/// A reader that has had enough, such as `head`, needs no message. A socket's failure comes with a context.
+fn is_closed_output(error: &anyhow::Error) -> bool {
+    error.source().is_none()
+        && error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe)
+}
+
 pub fn main() -> ExitCode {
     let matches = with_lenient_variables(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -93,6 +99,7 @@ pub fn main() -> ExitCode {
     let thread = std::thread::Builder::new().name("weft".into()).stack_size(STACK_SIZE).spawn(|| cli.command.run());
     match thread.map(std::thread::JoinHandle::join) {
         Ok(Ok(Ok(status))) => return status,
+        Ok(Ok(Err(error))) if is_closed_output(&error) => {}
         Ok(Ok(Err(error))) => eprintln!("error: {error:#}"),
         Ok(Err(_panic_already_printed)) => {}
         Err(error) => eprintln!("error: cannot start a thread: {error}"),

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-/// Where a project's files are. A path that was named must exist; a default need not.
+/// Where a project's files are. A config that was named must exist; the default need not.
 #[derive(clap::Args, Clone, Default)]
 pub struct Project {
     /// The folder of scripts [default: ./scripts]

@@ -31,7 +31,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 pub use breakers::Forced;
 use catalog::Catalog;
 pub use content::{LIBRARY, is_test};
@@ -115,7 +115,6 @@ impl Releases {
 
     async fn open(options: Options, admin_url: &str, live: Arc<Live>) -> Result<Self> {
         let name = options.node.clone().unwrap_or_else(|| default_name(admin_url));
-        ensure!(!name.is_empty() && !name.contains(char::is_control), "--node must be a name of printable characters");
         let etcd = options.is_fleet().then(|| Etcd::new(&options.fleet).map(Arc::new)).transpose()?;
         let (state, lock) = StateFolder::open(&options.state)?;
         let notes = state.within(if etcd.is_some() { "fleet" } else { "lone" });

@@ -15,7 +15,7 @@ pub struct Options {
     #[arg(long, env = "WEFT_STATE", value_name = "DIR", default_value = DEFAULT_STATE)]
     pub state: PathBuf,
     /// This node's name in `weft status` [default: the host name and the admin port]
-    #[arg(long, env = "WEFT_NODE", value_name = "NAME")]
+    #[arg(long, env = "WEFT_NODE", value_name = "NAME", value_parser = node_name)]
     pub node: Option<String>,
     #[command(flatten)]
     pub fleet: FleetOptions,
@@ -45,6 +45,11 @@ pub struct FleetOptions {
     /// That user's password; prefer the variable, which other users cannot see
     #[arg(long, env = "WEFT_FLEET_PASSWORD", value_name = "TEXT", requires = "fleet_user", hide_env_values = true)]
     pub fleet_password: Option<String>,
+}
+
+fn node_name(text: &str) -> Result<String, &'static str> {
+    let is_valid = !text.is_empty() && !text.contains(char::is_control);
+    is_valid.then(|| text.into()).ok_or("expected a name of printable characters")
 }
 
 impl Options {

@@ -11,7 +11,26 @@ fn wrong_usage_exits_with_2() {
         assert_eq!(project.run(&["serve", "--listen", address]).code, 2);
         assert_eq!(project.run(&["serve", "--admin", address]).code, 2);
     }
+    assert_eq!(project.run(&["serve", "--node", ""]).code, 2);
     assert_eq!(project.run(&["--version"]).code, 0);
+}
+
+#[test]
+fn a_closed_output_ends_a_command_quietly() {
+    let project = Project::new();
+    for args in [
+        &["init", "."][..],
+        &["check"],
+        &["test"],
+        &["openapi"],
+        &["definitions"],
+        &["schema"],
+        &["completions", "zsh"],
+    ] {
+        let closed = std::io::pipe().unwrap().1;
+        assert_eq!(Ran::from(project.command(args).stdout(closed)).stderr, "", "{args:?}");
+    }
+    assert!(project.path(".gitignore").exists());
 }
 
 #[test]

@@ -28,6 +28,13 @@ fn a_fleet_needs_a_root_token() {
 }
 
 #[test]
+fn a_root_token_that_no_client_could_send_is_refused() {
+    let project = Project::new();
+    crate::support::Ran::from(project.command(&ON_FREE_PORTS).env("WEFT_ADMIN_TOKEN", "sésame"))
+        .failed_with(&["ASCII"]);
+}
+
+#[test]
 fn etcd_is_reached_over_tls_with_a_certificate_and_a_password() {
     let (project, address) = (Project::new(), private_address());
     certify(&project, address.split(':').next().unwrap());
