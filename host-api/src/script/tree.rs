@@ -267,6 +267,16 @@ impl Expr {
         }
     }
 
+    /// The key and the function, if assigning `value` to it gives a map a method.
+    pub fn member_assigned(&self, value: &Expr) -> Option<(&str, FunctionId)> {
+        let (Kind::Chain(_, steps), Kind::Function(id, _)) = (&self.kind, &value.kind) else { return None };
+        match &steps.last()?.access {
+            Access::Property(key) => Some((key, *id)),
+            Access::Index(Expr { kind: Kind::Literal(Constant::Str(key)), .. }) => Some((key, *id)),
+            _ => None,
+        }
+    }
+
     /// Whether it reads this variable itself, or captures it.
     pub fn names(&self, slot: Slot) -> bool {
         match &self.kind {

@@ -4,7 +4,7 @@
 
 use std::rc::Rc;
 
-use rhai::{Dynamic, NativeCallContext};
+use rhai::{Array, Dynamic, FnPtr, NativeCallContext};
 use smallvec::SmallVec;
 
 use super::{
@@ -31,6 +31,10 @@ use crate::{
 
 /// `(Target, [arguments])`: a call out of this file's Rhai code.
 pub const INVOKE: &str = "$invoke";
+/// `(receiver, [function, arguments])`: a call with the receiver as `this`.
+pub const METHOD: &str = "$method";
+/// `(receiver, [arguments])`: `receiver.call(arguments)`.
+pub const CALL: &str = "$call";
 /// `(variable)`: its value for a closure. A collection becomes a handle, once.
 pub const CAPTURE: &str = "$capture";
 /// `(variable, Site)`: see [`errors::caught`].
@@ -67,6 +71,11 @@ pub enum Target {
 
 pub fn register(natives: &mut Natives) {
     natives.add(INVOKE, &[ANY, ANY], invoke);
+    natives.add(METHOD, &[ANY, ANY], call_method);
+    natives.add(CALL, &[ANY, ANY], |context, args| match args[0].is_fnptr() {
+        true => args[0].clone_cast::<FnPtr>().call_raw(context, None, args[1].take().cast::<Array>()),
+        false => call_method(context, args),
+    });
     natives.add(UNSEAL, &[ANY], |_, args| {
         super::kept::unseal(args[0]);
         Ok(Dynamic::UNIT)
@@ -115,6 +124,14 @@ pub fn register(natives: &mut Natives) {
         Ok(index)
     });
     add(FREEZE, |context, value| if value.is_array() || value.is_map() { freeze(context, &value) } else { Ok(value) });
+}
+
+fn call_method(context: &NativeCallContext, args: &mut [&mut Dynamic]) -> RhaiResult {
+    let mut values = args[1].take().cast::<Array>().into_iter();
+    match values.next().and_then(Dynamic::try_cast::<FnPtr>) {
+        Some(method) => method.call_raw(context, Some(args[0]), values.collect::<Array>()),
+        None => mistake("this is not a function".into()),
+    }
 }
 
 fn freeze(context: &NativeCallContext, value: &Dynamic) -> RhaiResult {

@@ -1,5 +1,7 @@
 //! Refuses changes that would be lost: to a closure's captures, and to constants.
 
+use foldhash::HashSet;
+
 use super::source::Problems;
 use crate::script::{
     names::Use,
@@ -8,9 +10,12 @@ use crate::script::{
 
 pub fn check(tree: &Tree, problems: &mut Problems) {
     let changers = methods_that_change_this(tree);
+    let members = members_that_change_this(tree, &changers);
     for function in &tree.functions {
         for expr in function.body.descendants() {
-            match changed_by(expr, tree, &changers).map(|(root, at)| (&root.kind, at)) {
+            let changed =
+                changed_by(expr, tree, &changers).or_else(|| changed_by_member(expr, function.file, &members));
+            match changed.map(|(root, at)| (&root.kind, at)) {
                 Some((Kind::Variable(variable), at)) if matches!(variable.slot, Slot::Capture(_)) => {
                     let message = format!("a closure cannot change `{}`: it captured a copy", variable.name);
                     let help =
@@ -43,6 +48,32 @@ fn methods_that_change_this(tree: &Tree) -> Vec<bool> {
         }
         found.into_iter().for_each(|(id, _)| changers[id] = true);
     }
+}
+
+/// The keys, by file, under which a map is given a closure that changes it.
+fn members_that_change_this<'a>(tree: &'a Tree, changers: &[bool]) -> HashSet<(usize, &'a str)> {
+    let members = |expr: &'a Expr| match &expr.kind {
+        Kind::Map(entries) => (entries.iter())
+            .filter_map(|(key, value)| if let Kind::Function(id, _) = value.kind { Some((&**key, id)) } else { None })
+            .collect(),
+        Kind::Assign { target, value, .. } => Vec::from_iter(target.member_assigned(value)),
+        _ => Vec::new(),
+    };
+    let all = tree
+        .functions
+        .iter()
+        .flat_map(|function| function.body.descendants().flat_map(members).map(|(key, id)| (function.file, key, id)));
+    all.filter(|(.., id)| changers[*id]).map(|(file, key, _)| (file, key)).collect()
+}
+
+fn changed_by_member<'a>(
+    expr: &'a Expr,
+    file: usize,
+    members: &HashSet<(usize, &str)>,
+) -> Option<(&'a Expr, Position)> {
+    let Kind::Chain(root, _) = &expr.kind else { return None };
+    let (Callee::Member(key), _, at) = *expr.calls().first()? else { return None };
+    members.contains(&(file, key.as_str())).then_some((root, at))
 }
 
 /// The variable, constant or other root that an expression changes in place.

@@ -200,6 +200,22 @@ fn reading_writing_and_control_flow() {
 }
 
 #[test]
+fn a_scripts_own_method_changes_a_part_of_a_document() {
+    let methods = "fn up(by) { this += by; } fn bump() { this.n += 1; this.n } fn size() { this.len() }";
+    for (body, expected) in [
+        ("d.m.bump(); d[\"m\"].bump().abs(); d.rows[0].bump(); d", r#"{"m":{"n":3,"z":0},"rows":[{"n":3}]}"#),
+        ("d.m.z.up(5); d.rows.up(1); [d.m.z, d.rows]", r#"[5,[{"n":2},1]]"#),
+        ("let by = 2; d.m.call(|times| this.n *= by * times, 4); d.m.n", "8"),
+        ("d.m.f = |x| x + 1; d.m[\"g\"] = || 7; [d.m.f.call(1), d.m.f(2), d.m.g()]", "[2,3,7]"),
+        ("d.m.size(); d.rows[0].size(); d", r#"{"rows":[{"n":2}],"m":{"z":0,"n":1}}"#),
+    ] {
+        let source = format!("{methods} fn main(d) {{ {body} }}");
+        let got = run_files(&[(MAIN, &source)], r#"{"rows":[{"n":2}],"m":{"z":0,"n":1}}"#);
+        assert_eq!(got.unwrap(), expected, "{body}");
+    }
+}
+
+#[test]
 fn what_is_only_read_stays_as_it_came() {
     let document = r#"{"z":{"y":1.10,"x":[1e2,"\u00e9"]},"big":18446744073709551616,"f":0.10000000000000000001,"a":[{"q":1,"p":2}]}"#;
     let reads =

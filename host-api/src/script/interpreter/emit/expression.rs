@@ -14,10 +14,10 @@ use crate::{
             dispatch::MEMBER,
             entry_name,
             handle::{GET, SET, WRITE_BACK},
-            intrinsics::{ASSIGNED, CAPTURE, INVOKE, NEST, TEXT, Target},
+            intrinsics::{ASSIGNED, CALL, CAPTURE, INVOKE, METHOD, NEST, TEXT, Target},
         },
         names::GETTERS,
-        tree::{Access, Callee, Constant, Expr, Kind, Logic, Slot, Step, Variable, line_of},
+        tree::{Access, Callee, Constant, Expr, FunctionId, Kind, Logic, Slot, Step, Variable, line_of},
     },
     service::CallSite,
 };
@@ -64,8 +64,7 @@ impl Emitter<'_> {
             }
             Kind::Function(id, _) if !self.is_local(*id) => invoke(Target::FunctionValue(*id), Vec::new(), at),
             Kind::Function(id, captures) => {
-                let pointer = FnPtr::new(function_name(*id).as_str()).expect("our names are identifiers");
-                let mut args = vec![Rhai::DynamicConstant(Box::new(pointer.into()), at)];
+                let mut args = vec![pointer(*id, at)];
                 args.extend(captures.iter().map(|captured| call(CAPTURE, [self.variable(captured, at)], at)));
                 if captures.is_empty() { args.remove(0) } else { call("curry", args, at) }
             }
@@ -146,6 +145,14 @@ impl Emitter<'_> {
         Rhai::MethodCall(call_node(&name, hashes, args), at)
     }
 
+    /// Rhai writes a part of a handle back only after a native method, so a script's goes through one.
+    fn method_of_part(&mut self, callee: &Callee, args: &[Expr], at: Position) -> Rhai {
+        let function = if let Callee::Script(id) = callee { Some(pointer(*id, at)) } else { None };
+        let args = Rhai::Array(function.into_iter().chain(args.iter().map(|arg| self.expr(arg))).collect(), at);
+        let name = if matches!(callee, Callee::Script(_)) { METHOD } else { CALL };
+        Rhai::MethodCall(call_node(name, native(name, 2), vec![args]), at)
+    }
+
     /// Rhai nests a chain to the right, with each step's punctuation in the node before it.
     pub fn chain(&mut self, root: &Expr, steps: &[Step], is_assigned: bool) -> Rhai {
         let mut rest = None;
@@ -160,6 +167,9 @@ impl Emitter<'_> {
                 }
                 Access::Index(key) if is_target => through(ASSIGNED, self.expr(key)),
                 Access::Index(key) => self.expr(key),
+                Access::Method(callee @ (Callee::Script(_) | Callee::Pointer), args) if index > 0 => {
+                    self.method_of_part(callee, args, step.at)
+                }
                 Access::Method(callee, args) => self.method(callee, args, step.at),
             };
             rest = Some(match rest {
@@ -185,6 +195,11 @@ fn link(lhs: Rhai, steps: &[Step], rhs: Rhai) -> Rhai {
     // Without it, an index that is itself a chain would be read as more steps.
     flags.set(ASTFlags::BREAK, steps.len() == 1);
     Rhai::Index(sides, flags, step.at)
+}
+
+fn pointer(id: FunctionId, at: Position) -> Rhai {
+    let pointer = FnPtr::new(function_name(id).as_str()).expect("our names are identifiers");
+    Rhai::DynamicConstant(Box::new(pointer.into()), at)
 }
 
 fn invoke(target: Target, args: Vec<Rhai>, at: Position) -> Rhai {

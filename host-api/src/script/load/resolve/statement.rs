@@ -34,6 +34,7 @@ impl Body<'_, '_> {
                 let (operation, sides) = &**assignment;
                 let operator = operation.get_op_assignment_info().map(|info| info.3);
                 let (target, value) = (self.boxed(&sides.lhs), self.boxed(&sides.rhs));
+                self.function_keys.extend(target.member_assigned(&value).map(|(key, _)| key.into()));
                 let root = if let Kind::Chain(root, _) = &target.kind { root } else { &target };
                 match root.kind {
                     Kind::Variable(_) | Kind::This | Kind::Constant(..) => Kind::Assign { target, operator, value },
