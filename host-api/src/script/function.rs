@@ -25,7 +25,11 @@ pub struct Closure {
 
 impl Closure {
     #[inline]
-    pub fn of(unit: Rc<Unit>, id: FunctionId, bound: SmallVec<[Value; 2]>) -> Func {
+    pub fn of(unit: Rc<Unit>, id: FunctionId, mut bound: SmallVec<[Value; 2]>) -> Func {
+        let function = &unit.tree.functions[id];
+        if !function.is_lowered {
+            bound.iter_mut().take(function.captures.len()).for_each(interpreter::prepare_capture);
+        }
         Func::new(Self { depth: depth_around(&bound), unit, id, bound })
     }
 

@@ -30,6 +30,14 @@ impl Opaque for Foreign {
     }
 }
 
+/// Converts a long string once, and not at each call. Only Rhai can read the capture after that.
+pub fn prepare_capture(capture: &mut Value) {
+    const LONG: usize = 1024;
+    if let Some(text) = capture.as_str().filter(|text| text.len() >= LONG).map(|text| ImmutableString::from(&*text)) {
+        *capture = Value::opaque(Foreign(text.into()));
+    }
+}
+
 impl Edge {
     pub fn of(context: &NativeCallContext) -> Rc<Self> {
         let edge = context.tag().and_then(|tag| tag.read_lock::<Rc<Self>>());

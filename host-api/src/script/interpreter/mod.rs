@@ -17,6 +17,7 @@ mod text;
 use std::{cell::RefCell, rc::Rc};
 
 use convert::Edge;
+pub use convert::prepare_capture;
 pub use dispatch::entry_name;
 #[cfg(test)]
 pub use guards::CALLERS;

@@ -16,6 +16,23 @@ fn closures_capture_by_value() {
 }
 
 #[test]
+fn a_captured_map_cannot_be_changed_by_its_own_closure() {
+    for making in ["let o = #{ n: 1, up: || this.n += 1 };", "let o = #{ n: 1 }; o.up = || this.n += 1;"] {
+        let source = format!("fn main(d) {{ {making} [1].map(|x| o.up()) }}");
+        let problems = load_with(Arc::default(), &[(MAIN, &source)], true).err().unwrap();
+        assert!(problems[0].message.contains("cannot change `o`"), "{}", problems[0]);
+    }
+}
+
+#[test]
+fn a_long_captured_string_is_not_copied_at_each_call() {
+    // Twelve calls are under way at once, and a copy for each would be more than `limits.memory`.
+    let keep = "|x, again| { let n = 0; if x > 0 { n += again.call(x - 1, again); } n + s.bytes() / s.bytes() }";
+    let body = format!("let s = \"a\"; for i in 0..23 {{ s += s; }} let f = {keep}; [f].map(|g| g.call(11, g))");
+    assert_eq!(ok(&body), "[12]");
+}
+
+#[test]
 fn names_never_collide() {
     let source = "fn row(x) { x } fn get(m) { m.get(\"a\") } const K = 5; fn add(x) { x + K }
         fn main(d) { [[#{ t: 1 }].map(|row| [2].map(|y| row.t + y)), get(#{ a: 1 }), [1].map(add), global::K] }";
