@@ -199,22 +199,24 @@ fn stack_for(entry: &Entry, items: usize) -> usize {
     })
 }
 
-fn check_stack(items: usize) {
+fn check_stack(entry: &Entry, items: usize) {
+    let (few, many) = (stack_for(entry, 10), stack_for(entry, items));
+    // Another of an operator's paths to its source may be a few frames longer.
+    assert!(many <= few + 8192, "{}: {few} bytes for ten items, {many} for {items}", entry.name);
+}
+
+/// A frame for each item, or for each tenth, would already show with this many.
+#[test]
+fn many_items_need_no_more_stack_than_ten() {
     // The two that read in a task of their own do so on another stack, which is not measured.
     for entry in entries().filter(|entry| !matches!(entry.name, "detach" | "on_backpressure_buffer")) {
-        let (few, many) = (stack_for(&entry, 10), stack_for(&entry, items));
-        // Another of an operator's paths to its source may be a few frames longer.
-        assert!(many <= few + 8192, "{}: {few} bytes for ten items, {many} for {items}", entry.name);
+        check_stack(&entry, if cfg!(debug_assertions) { 20_000 } else { 1_000_000 });
     }
 }
 
 #[test]
-fn many_items_need_no_more_stack_than_ten() {
-    check_stack(20_000);
-}
-
-#[test]
-#[ignore = "takes minutes without optimisation; run it with `cargo test --release -- --ignored`"]
 fn a_million_items_need_no_more_stack_than_ten() {
-    check_stack(1_000_000);
+    // Operators that go round again without emitting, and one that subscribes anew for each item.
+    let usage = "s.skip(1).concat_map(|x| empty()).ignore_elements().count()";
+    check_stack(&Entry { name: "a pipeline", usage, exempt: Exempt::Nothing }, 1_000_000);
 }
