@@ -162,3 +162,24 @@ fn a_string_is_quoted_only_if_its_content_type_is_json() {
         assert_eq!(host.get(&format!("/t?type={content_type}")).text(), body);
     }
 }
+
+#[test]
+fn a_body_is_read_in_the_charset_that_it_declares() {
+    let host = Project::new().script("t.rhai", "fn POST(req) { req.body }").serve();
+    for (content_type, body, expected) in [
+        ("text/plain; charset=iso-8859-1", &b"caf\xe9"[..], json!("café")),
+        ("text/csv;Charset=\"Windows-1252\"; header=present", b"\x80", json!("€")),
+        ("text/xml; charset=utf-16", b"\xfe\xff\x00\xe9", json!("é")),
+        ("text/plain; charset=us-ascii", "é".as_bytes(), json!("é")),
+        ("text/plain", "\u{feff}é".as_bytes(), json!("é")),
+        (
+            "application/x-www-form-urlencoded; charset=ISO-8859-1",
+            b"%E9=a+%E9%2B=&&b",
+            json!({ "é": "a é+=", "b": "" }),
+        ),
+        ("application/x-www-form-urlencoded", b"a=%C3%A9&a=2", json!({ "a": "é" })),
+    ] {
+        let answer = host.request("POST", "/t").header("content-type", content_type).body(body).send();
+        assert_eq!(answer.json(), expected, "{content_type}");
+    }
+}

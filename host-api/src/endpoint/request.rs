@@ -3,6 +3,7 @@
 use std::{borrow::Cow, cell::RefCell, hash::BuildHasher, rc::Rc};
 
 use bytes::Bytes;
+use encoding_rs::Encoding;
 use http::{HeaderMap, header};
 use smallvec::SmallVec;
 
@@ -10,6 +11,7 @@ use super::{Exchange, Problem, Route, routes::decode};
 use crate::{
     Result, Value,
     scope::budget,
+    text::encoding_of,
     value::{Blob, Json, Map, Shape, Str},
 };
 
@@ -53,8 +55,8 @@ pub(super) struct Request<'a> {
 enum Content {
     None,
     Json(Json),
-    Form,
-    Text,
+    Form(&'static Encoding),
+    Text(&'static Encoding),
 }
 
 type Pair<'a> = (Cow<'a, str>, Cow<'a, str>);
@@ -99,7 +101,8 @@ impl Content {
             let json = Json::parse(bytes.clone());
             return json.map(Self::Json).map_err(|error| Problem::bad_request(format!("the body has {error}")));
         }
-        Ok(if media_type == b"application/x-www-form-urlencoded" { Self::Form } else { Self::Text })
+        let content = if media_type == b"application/x-www-form-urlencoded" { Self::Form } else { Self::Text };
+        Ok(content(encoding_of(content_type)))
     }
 }
 
@@ -107,8 +110,21 @@ fn body(request: &Request<'_>) -> Result<Value> {
     Ok(match &request.content {
         Content::None => Value::Unit,
         Content::Json(json) => json.to_value(),
-        Content::Form => text_map(form_urlencoded::parse(&request.bytes))?,
-        Content::Text => String::from_utf8_lossy(&request.bytes).into(),
+        Content::Form(encoding) => text_map(form(&request.bytes, encoding))?,
+        Content::Text(encoding) => encoding.decode(&request.bytes).0.into(),
+    })
+}
+
+fn form<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> impl Iterator<Item = Pair<'a>> {
+    let decode = move |part: Option<&[u8]>| {
+        let spaced: Vec<u8> =
+            part.unwrap_or_default().iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect();
+        let bytes = Cow::from(percent_encoding::percent_decode(&spaced));
+        Cow::Owned(encoding.decode_without_bom_handling(&bytes).0.into_owned())
+    };
+    bytes.split(|byte| *byte == b'&').filter(|pair| !pair.is_empty()).map(move |pair| {
+        let mut parts = pair.splitn(2, |byte| *byte == b'=');
+        (decode(parts.next()), decode(parts.next()))
     })
 }
 
