@@ -17,7 +17,7 @@ use super::{
 use crate::{Error, ErrorKind, Result, value::MAX_DEPTH};
 
 /// How long a request runs before others get a turn.
-const SLICE: Duration = Duration::from_micros(500);
+pub(super) const SLICE: Duration = Duration::from_micros(500);
 /// Ticks between looks at the clock.
 const FUEL: isize = 1024;
 /// Handling this many bytes takes about as long as the work between two ticks.
@@ -221,6 +221,12 @@ impl Account {
         self.total_time.get()
     }
 
+    /// Adds processor time, which may have been spent on another thread.
+    pub fn charge(&self, used: Duration) {
+        self.time.update(|time| time + used);
+        self.total_time.update(|time| time + used);
+    }
+
     pub fn start_window(&self) {
         self.window.set(Some(tokio::time::Instant::now()));
     }
@@ -270,8 +276,7 @@ impl Account {
         // fault. Asking the system costs too much for the short ones.
         let used = if wall < SLICE { wall } else { wall.min(thread_time_since_last_asked()) };
         self.stint.update(|stint| stint + wall);
-        self.time.update(|time| time + used);
-        self.total_time.update(|time| time + used);
+        self.charge(used);
     }
 
     fn renew_window(&self) {
@@ -299,7 +304,7 @@ fn swap_meter(new: Meter) -> Meter {
     new
 }
 
-fn thread_time_since_last_asked() -> Duration {
+pub(super) fn thread_time_since_last_asked() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid to write to, and every thread has this clock.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };

@@ -5,6 +5,7 @@
 //! worker-wide borrow or lock may be held across one.
 
 mod allocator;
+pub(crate) mod aside;
 pub mod budget;
 mod driver;
 pub(crate) mod dry_run;
@@ -43,11 +44,19 @@ pub struct Tenant {
     held: AtomicIsize,
     pub(crate) in_flight: AtomicUsize,
     is_short_of_memory: AtomicBool,
+    /// How many threads do work [`aside`] for it.
+    threads: AtomicUsize,
 }
 
 impl Tenant {
     pub fn new(name: &str) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), held: 0.into(), in_flight: 0.into(), is_short_of_memory: false.into() })
+        Arc::new(Self {
+            name: name.into(),
+            held: 0.into(),
+            in_flight: 0.into(),
+            is_short_of_memory: false.into(),
+            threads: 0.into(),
+        })
     }
 
     /// Its requests and streams under way, on all workers.

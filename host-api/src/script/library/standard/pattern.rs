@@ -1,13 +1,21 @@
 //! Regular expressions that never backtrack.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, ops::Range, rc::Rc};
 
 use quick_cache::unsync::Cache;
-use regex::{Regex, RegexBuilder};
+use regex::{Captures, Match, Regex, RegexBuilder};
+use regex_automata::util::interpolate;
 use regex_syntax::ast::{self, Ast, RepetitionKind, RepetitionRange};
+use smallvec::{SmallVec, smallvec};
 
 use super::{Args, Library};
-use crate::{Result, Value, scope::budget};
+use crate::{
+    Result, Value,
+    scope::{
+        aside::{self, Sink},
+        budget,
+    },
+};
 
 const LONGEST_PATTERN: usize = 1024;
 const LARGEST_PROGRAM: usize = 4 << 20;
@@ -16,6 +24,8 @@ const PATTERNS_KEPT: usize = 32;
 /// One search cannot be interrupted, and at worst takes a step for each byte and each position of
 /// the pattern. This many take a fraction of a second.
 const MOST_STEPS: usize = 1 << 24;
+/// This many take a millisecond or two at worst. A longer search is done [`aside`].
+const MOST_STEPS_IN_PLACE: usize = 1 << 16;
 
 struct Pattern {
     regex: Regex,
@@ -28,43 +38,122 @@ thread_local! {
 
 pub(super) fn define(library: &mut Library) {
     library.pure("regex_matches(text: string, pattern: string) -> bool", "Whether it matches anywhere.", |args| {
-        search(args, |regex, text| Ok(regex.is_match(text).into()))
+        let is_match: Finder = |regex, text, sink| _ = regex.is_match(text) && sink(Groups::new());
+        Ok(first(args, is_match, |_, _| Ok(true.into()))?.unwrap_or(false.into()))
     });
     library.pure("regex_find(text: string, pattern: string) -> string", "The first match, or `()`.", |args| {
-        search(args, |regex, text| regex.find(text).map_or(Ok(Value::Unit), |found| copy(found.as_str())))
+        let find: Finder = |regex, text, sink| _ = regex.find(text).map(whole).map(sink);
+        Ok(first(args, find, |text, groups| copy(&text[span(&groups)]))?.into())
     });
     library.pure("regex_find_all(text: string, pattern: string) -> array", "All matches.", |args| {
-        search(args, |regex, text| copy_all(regex.find_iter(text).map(|found| found.as_str()), text))
+        let (text, mut all) = (args.str(0)?, Vec::new());
+        compiled(args)?
+            .search(args, &text, find_all, |groups| copy(&text[span(&groups)]).map(|part| all.push(part)))?;
+        Ok(all.into())
     });
     library.pure(
         "regex_captures(text: string, pattern: string) -> array",
         "The first match followed by its groups, or `()`. A group that took no part is `()`.",
         |args| {
-            search(args, |regex, text| {
-                let Some(groups) = regex.captures(text) else { return Ok(Value::Unit) };
-                groups.iter().map(|group| group.map_or(Ok(Value::Unit), |group| copy(group.as_str()))).collect()
-            })
+            let capture: Finder = |regex, text, sink| _ = regex.captures(text).map(grouped).map(sink);
+            let copy_all = |text: &str, groups: Groups| {
+                groups.into_iter().map(|group| group.map_or(Ok(Value::Unit), |group| copy(&text[group]))).collect()
+            };
+            Ok(first(args, capture, copy_all)?.into())
         },
     );
-    library.pure("regex_split(text: string, pattern: string) -> array", "The parts between matches.", |args| {
-        search(args, |regex, text| copy_all(regex.split(text), text))
-    });
+    library.pure("regex_split(text: string, pattern: string) -> array", "The parts between matches.", split);
     library.pure(
         "regex_replace(text: string, pattern: string, replacement: string) -> string",
         "Replaces all matches. `$1` and `$name` stand for groups, and `$$` for a dollar sign.",
-        |args| search(args, |regex, text| replace(regex, text, &args.str(2)?)),
+        replace,
     );
 }
 
-fn search(args: Args<'_>, run: impl FnOnce(&Regex, &str) -> Result<Value>) -> Result<Value> {
-    let (text, pattern) = (args.str(0)?, compiled(args)?);
-    let steps = text.len().saturating_mul(pattern.steps_per_byte);
-    if steps > MOST_STEPS {
-        let most = MOST_STEPS / pattern.steps_per_byte;
-        return Err(args.error(format_args!("this pattern can search {most} bytes at most, not {}", text.len())));
+/// Where a match is, and then perhaps its groups.
+type Groups = SmallVec<[Option<Range<usize>>; 4]>;
+type Finder = fn(&Regex, &str, Sink<'_, Groups>);
+
+fn whole(found: Match<'_>) -> Groups {
+    smallvec![Some(found.range())]
+}
+
+fn grouped(groups: Captures<'_>) -> Groups {
+    groups.iter().map(|group| group.map(|group| group.range())).collect()
+}
+
+fn span(groups: &Groups) -> Range<usize> {
+    groups[0].clone().expect("a match has a place")
+}
+
+fn find_all(regex: &Regex, text: &str, sink: Sink<'_, Groups>) {
+    regex.find_iter(text).map(whole).all(sink);
+}
+
+fn first(args: Args<'_>, find: Finder, make: impl Fn(&str, Groups) -> Result<Value>) -> Result<Option<Value>> {
+    let (text, mut made) = (args.str(0)?, None);
+    compiled(args)?.search(args, &text, find, |groups| make(&text, groups).map(|value| made = Some(value)))?;
+    Ok(made)
+}
+
+fn split(args: Args<'_>) -> Result<Value> {
+    let (text, mut parts, mut done) = (args.str(0)?, Vec::new(), 0);
+    compiled(args)?.search(args, &text, find_all, |groups| {
+        let found = span(&groups);
+        parts.push(copy(&text[done..found.start])?);
+        done = found.end;
+        Ok(())
+    })?;
+    parts.push(copy(&text[done..])?);
+    Ok(parts.into())
+}
+
+fn replace(args: Args<'_>) -> Result<Value> {
+    let (text, pattern, replacement) = (args.str(0)?, compiled(args)?, args.str(2)?);
+    let (mut out, mut done, references) = (String::new(), 0, replacement.matches('$').count());
+    let capture_all: Finder = |regex, text, sink| _ = regex.captures_iter(text).map(grouped).all(sink);
+    pattern.search(args, &text, if references > 0 { capture_all } else { find_all }, |groups| {
+        let found = span(&groups);
+        budget::reserve(found.len().saturating_mul(references).saturating_add(replacement.len()))?;
+        out.push_str(&text[done..found.start]);
+        let append = |index, out: &mut String| {
+            out.extend(groups.get(index).cloned().flatten().map(|at: Range<usize>| &text[at]))
+        };
+        let index_of = |name: &str| pattern.regex.capture_names().position(|known| known == Some(name));
+        interpolate::string(&replacement, append, index_of, &mut out);
+        done = found.end;
+        Ok(())
+    })?;
+    out.push_str(&text[done..]);
+    copy(&out)
+}
+
+impl Pattern {
+    fn search(
+        &self,
+        args: Args<'_>,
+        text: &str,
+        find: Finder,
+        mut take: impl FnMut(Groups) -> Result<()>,
+    ) -> Result<()> {
+        let steps = text.len().saturating_mul(self.steps_per_byte);
+        if steps > MOST_STEPS {
+            let most = MOST_STEPS / self.steps_per_byte;
+            return Err(args.error(format_args!("this pattern can search {most} bytes at most, not {}", text.len())));
+        }
+        if steps > MOST_STEPS_IN_PLACE {
+            // A clone has caches of its own, which end with the thread.
+            let (regex, text) = budget::apart(|| (self.regex.clone(), text.to_owned()));
+            return aside::run(move |sink| find(&regex, &text, sink), take);
+        }
+        let mut outcome = Ok(());
+        find(&self.regex, text, &mut |groups| {
+            // Finding one more match may have read all of the text again.
+            outcome = budget::spend(1 + steps / 8).and_then(|()| take(groups));
+            outcome.is_ok()
+        });
+        outcome.and_then(|()| budget::spend(steps / 8))
     }
-    budget::spend(steps / 8)?;
-    run(&pattern.regex, &text)
 }
 
 fn compiled(args: Args<'_>) -> Result<Rc<Pattern>> {
@@ -76,14 +165,18 @@ fn compiled(args: Args<'_>) -> Result<Rc<Pattern>> {
         return Ok(pattern);
     }
     let tree = ast::parse::Parser::new().parse(&source).map_err(|problem| args.error(problem))?;
-    let regex = RegexBuilder::new(&source).size_limit(LARGEST_PROGRAM).dfa_size_limit(LARGEST_AUTOMATON).build();
-    // Compiling takes long enough that the clock must be looked at.
-    budget::spend(usize::MAX)?;
-    let regex = regex.map_err(|problem| args.error(problem))?;
+    let (mut builder, mut built) = (budget::apart(|| RegexBuilder::new(&source)), None);
+    builder.size_limit(LARGEST_PROGRAM).dfa_size_limit(LARGEST_AUTOMATON);
+    let keep = |regex: Result<Regex, regex::Error>| {
+        regex.map(|regex| built = Some(regex)).map_err(|problem| args.error(problem))
+    };
+    aside::run(move |sink| _ = sink(builder.build()), keep)?;
+    let regex = built.expect("the work gave one result");
     // Each step carries every group along.
     let steps_per_byte = positions(&tree).saturating_mul(1 + regex.captures_len() / 8);
     let pattern = Rc::new(Pattern { regex, steps_per_byte });
-    COMPILED.with_borrow_mut(|cache| cache.insert(source.into_owned(), pattern.clone()));
+    // The pattern that it pushes out was not this request's.
+    budget::apart(|| COMPILED.with_borrow_mut(|cache| cache.insert(source.into_owned(), pattern.clone())));
     Ok(pattern)
 }
 
@@ -107,28 +200,4 @@ fn positions(tree: &Ast) -> usize {
 fn copy(part: &str) -> Result<Value> {
     budget::reserve(part.len())?;
     Ok(part.into())
-}
-
-fn copy_all<'a>(parts: impl Iterator<Item = &'a str>, text: &str) -> Result<Value> {
-    parts.map(|part| count_search(text).and_then(|()| copy(part))).collect()
-}
-
-/// Finding one more match may have read all of the text again.
-fn count_search(text: &str) -> Result<()> {
-    budget::spend(1 + text.len() / 8)
-}
-
-fn replace(regex: &Regex, text: &str, replacement: &str) -> Result<Value> {
-    let (mut out, mut done) = (String::new(), 0);
-    let references = replacement.matches('$').count();
-    for groups in regex.captures_iter(text) {
-        let found = groups.get_match();
-        count_search(text)?;
-        budget::reserve(found.len().saturating_mul(references).saturating_add(replacement.len()))?;
-        out.push_str(&text[done..found.start()]);
-        groups.expand(replacement, &mut out);
-        done = found.end();
-    }
-    out.push_str(&text[done..]);
-    copy(&out)
 }

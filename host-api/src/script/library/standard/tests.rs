@@ -138,6 +138,37 @@ fn a_replacement_that_amplifies_meets_the_memory_limit() {
 }
 
 #[test]
+fn a_long_search_gives_what_a_short_one_gives() {
+    let (piece, times) = ("é=1 b=22.", 5000);
+    let text = piece.repeat(times);
+    let replaced = outcome("regex_replace", &[&text, r"(?<key>\w)=(\d+)(x)?", "$2$3${key}$nope"]);
+    assert_eq!(replaced, format!("\"{}\"", "1é 22b.".repeat(times)));
+    assert_eq!(outcome("regex_find_all", &[&text, r"=\d+"]), format!("[{}]", vec![r#""=1","=22""#; times].join(",")));
+    assert_eq!(outcome("regex_split", &[&text, r"=\d+[ .]"]), format!("[{}\"\"]", r#""é","b","#.repeat(times)));
+    assert_eq!(outcome("regex_captures", &[&text, r"b=(\d+)(x)?"]), r#"["b=22","22",null]"#);
+    assert_eq!(outcome("regex_find", &[&text, r"c=\d"]), "null");
+    assert_eq!(outcome("regex_matches", &[&text, r"22\.$"]), "true");
+}
+
+#[test]
+fn a_slow_search_lets_others_run_and_is_paid_for() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let text: String = (0..100_000).map(|_| if random.bool() { 'a' } else { 'b' }).collect();
+    let search = move || call("regex_matches", &[text.into(), "[ab]*a[ab]{150}[cd]".into()]);
+    let scope = |cpu| Scope::new(Origin::local("tv", Limits { cpu, ..Limits::default() }));
+    assert_eq!(scope(Duration::from_millis(10)).run_now(search.clone()).unwrap_err().kind, ErrorKind::Limit);
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build_local(Default::default()).unwrap();
+    let (mut turns, scope) = (0, scope(Duration::from_secs(60)));
+    let mut searching = std::pin::pin!(scope.run(async move { search() }));
+    let found = runtime.block_on(std::future::poll_fn(|cx| {
+        turns += 1;
+        searching.as_mut().poll(cx)
+    }));
+    assert_eq!((found.unwrap().as_bool(), turns > 10), (Some(false), true), "{turns} turns");
+}
+
+#[test]
 fn a_log_line_is_cut_without_walking_the_whole_value() {
     // Written out, this would be 2^60 items.
     let vast = (0..60).fold(Value::from("é"), |inner, _| vec![inner.clone(), inner].into());
