@@ -107,7 +107,7 @@ impl<T: 'static> Driver<T> {
             self.ticket = Some(Queued::new(self.lane.enqueue(waker, queue, was_called), &self.scope));
             return Poll::Pending;
         }
-        let outer_waker = WAKER.replace(waker);
+        let (outer_waker, was_suspended) = (WAKER.replace(waker), self.suspended.is_some());
         let (stop, elapsed) = match self.suspended.take() {
             Some((stack, _)) => stack.resume(&self.scope),
             None => {
@@ -123,7 +123,14 @@ impl<T: 'static> Driver<T> {
         self.scope.polls.update(|polls| polls.wrapping_add(1));
         self.scope.set_suspended(matches!(stop, Stop::Suspended(_, Suspension::SliceOver)));
         match stop {
-            Stop::Finished => Poll::Ready(Ok(())),
+            Stop::Finished => {
+                // A wake-up that came in mid-poll was spent on going on with that poll, which may
+                // already have looked at what it was about.
+                if was_suspended {
+                    waker.wake_by_ref();
+                }
+                Poll::Ready(Ok(()))
+            }
             Stop::Failed(error) => {
                 self.work.has_ended.set(true);
                 Poll::Ready(Err(error))

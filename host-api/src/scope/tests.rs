@@ -42,6 +42,21 @@ async fn memory_counts_what_is_held_and_not_what_was_freed() {
 }
 
 #[tokio::test(flavor = "local")]
+async fn a_wake_up_that_comes_while_a_poll_is_suspended_is_not_lost() {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let is_sent = Rc::new(Cell::new(false));
+    let flag = is_sent.clone();
+    let compute = async move {
+        tokio::task::spawn_local(async move { flag.set(sender.send(()).is_ok()) });
+        while !is_sent.get() && budget::tick().is_ok() {}
+    };
+    let work = async { Ok(futures_util::future::join(receiver, compute).await.0.is_ok()) };
+    // In a task of its own, which the timeout cannot wake.
+    let running = tokio::task::spawn_local(scope(patient()).run(work));
+    assert!(tokio::time::timeout(Duration::from_secs(10), running).await.expect("it hangs").unwrap().unwrap());
+}
+
+#[tokio::test(flavor = "local")]
 async fn a_panic_fails_one_request() {
     let error = scope(patient()).run::<(), _>(async { panic!("on purpose") }).await.unwrap_err();
     assert_eq!(error.message, "the host panicked");
