@@ -29,7 +29,7 @@ impl Exchange {
         if in_flight >= origin.limits.max_in_flight {
             Err(Problem::shed(ErrorKind::Rejected, "the app has too many requests in flight (limits.max_in_flight)"))
         } else if origin.tenant.is_short_of_memory() {
-            Err(Problem::shed(ErrorKind::Rejected, "the node is short of memory (limits.node_memory)"))
+            Err(Problem::short_of_memory())
         } else if self.handler().is_some_and(|handler| handler.strikes.is_resting()) {
             let problem = Problem::shed(ErrorKind::Limit, "this endpoint keeps exceeding its limits, and is paused");
             Err(problem.retry_after(REST))

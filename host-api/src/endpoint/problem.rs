@@ -5,7 +5,14 @@ use std::{borrow::Cow, time::Duration};
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 
 use super::{Body, response::NO_STORE};
-use crate::{Error, ErrorKind, scope::Origin, value::write_json_string};
+use crate::{
+    Error, ErrorKind,
+    scope::{
+        Origin,
+        log::{self, Source},
+    },
+    value::write_json_string,
+};
 
 #[derive(Clone)]
 pub struct Problem(Box<ProblemData>);
@@ -45,6 +52,10 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, kind.name(), detail).retry_after(Duration::from_secs(1))
     }
 
+    pub fn short_of_memory() -> Self {
+        Self::shed(ErrorKind::Rejected, "the node is short of memory (limits.node_memory)")
+    }
+
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.0.header = Some((name, value));
         self
@@ -58,10 +69,14 @@ impl Problem {
     pub(super) fn logged(error: Error, origin: &Origin) -> Self {
         let status = StatusCode::from_u16(error.client_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let (app, request_id, kind) = (&*origin.tenant.name, origin.id.as_str(), error.kind.name());
-        match error.kind {
-            _ if status.is_server_error() => tracing::error!(target: "script", app, request_id, kind, "{error}"),
-            ErrorKind::Abort => tracing::debug!(target: "script", app, request_id, kind, "{error}"),
-            _ => tracing::info!(target: "script", app, request_id, kind, "{error}"),
+        if status.is_server_error() {
+            if log::has_room(origin, Source::Failures) {
+                tracing::error!(target: "script", app, request_id, kind, "{error}");
+            }
+        } else if error.kind == ErrorKind::Abort {
+            tracing::debug!(target: "script", app, request_id, kind, "{error}");
+        } else if log::has_room(origin, Source::Refusals) {
+            tracing::info!(target: "script", app, request_id, kind, "{error}");
         }
         let detail = if error.public { error.message.clone().into() } else { Cow::Borrowed(summary(error.kind)) };
         let mut problem = Self::new(status, kind, detail);

@@ -13,7 +13,17 @@ use crate::{Error, ErrorKind};
 
 pub(crate) const LINES_PER_SECOND: u32 = 200;
 
-static ALLOWANCES: LazyLock<DashMap<Arc<str>, Allowance>> = LazyLock::new(DashMap::new);
+/// Each has an allowance of its own, so that a flood of one kind hides none of the others.
+#[derive(Clone, Copy)]
+pub(crate) enum Source {
+    Script,
+    /// Requests that ended in a 4xx.
+    Refusals,
+    /// Requests that ended in a 5xx.
+    Failures,
+}
+
+static ALLOWANCES: LazyLock<DashMap<Arc<str>, [Allowance; 3]>> = LazyLock::new(DashMap::new);
 
 /// Logs a line for the running request.
 pub fn write(level: Level, line: impl FnOnce() -> String) {
@@ -24,17 +34,24 @@ pub fn write(level: Level, line: impl FnOnce() -> String) {
 
 pub fn write_for(origin: &Origin, level: Level, line: impl FnOnce() -> String) {
     let (app, request_id) = (&*origin.tenant.name, origin.id.as_str());
-    let verdict = ALLOWANCES.entry(origin.tenant.name.clone()).or_default().take(Instant::now());
-    match (verdict, level) {
-        (Verdict::Write, Level::INFO) => tracing::info!(target: "script", app, request_id, "{}", line()),
-        (Verdict::Write, Level::WARN) => tracing::warn!(target: "script", app, request_id, "{}", line()),
-        (Verdict::Write, _) => tracing::error!(target: "script", app, request_id, "{}", line()),
-        (Verdict::Announce, _) => tracing::warn!(
-            target: "script", app, request_id,
-            "more than {LINES_PER_SECOND} log lines in a second; the rest of that second's are dropped"
-        ),
-        (Verdict::Drop, _) => {}
+    match level {
+        _ if !has_room(origin, Source::Script) => {}
+        Level::INFO => tracing::info!(target: "script", app, request_id, "{}", line()),
+        Level::WARN => tracing::warn!(target: "script", app, request_id, "{}", line()),
+        _ => tracing::error!(target: "script", app, request_id, "{}", line()),
     }
+}
+
+/// Takes one line from an allowance. The first one too many is replaced by a notice.
+pub(crate) fn has_room(origin: &Origin, source: Source) -> bool {
+    let verdict = ALLOWANCES.entry(origin.tenant.name.clone()).or_default()[source as usize].take(Instant::now());
+    if verdict == Verdict::Announce {
+        tracing::warn!(
+            target: "script", app = &*origin.tenant.name, request_id = origin.id.as_str(),
+            "more than {LINES_PER_SECOND} log lines in a second; the rest of that second's are dropped"
+        );
+    }
+    verdict == Verdict::Write
 }
 
 /// Says that a handler has stopped an error. A mistake in a script is logged all the same, or a

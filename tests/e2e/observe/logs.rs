@@ -6,7 +6,10 @@ use std::{
 use serde_json::Value;
 
 use super::{command, shop};
-use crate::support::{Project, wait_for};
+use crate::{
+    clients::{send_raw, until_closed},
+    support::{Project, eventually, wait_for},
+};
 
 const UNRULY: &str = "/tv/say?text=one%0Atwo%1B%5B2J%22";
 
@@ -33,6 +36,22 @@ fn json_logs_are_an_object_a_line() {
     let line: Value = serde_json::from_str(&line).unwrap();
     let fields = ["level", "target", "app", "request_id", "message"].map(|name| line[name].as_str().unwrap());
     assert_eq!(fields, ["info", "script", "tv", &id, "one\ntwo\x1b[2J\""]);
+}
+
+#[test]
+fn a_failing_endpoint_cannot_flood_the_log_or_silence_its_app() {
+    let script = r#"fn GET(req) { throw "again" } fn POST(req) { log::info("still heard"); }"#;
+    let host = Project::new().script("t.rhai", script).serve();
+    let burst =
+        "GET /t HTTP/1.1\r\nhost: x\r\n\r\n".repeat(250) + "POST /t HTTP/1.1\r\nhost: x\r\nconnection: close\r\n\r\n";
+    let mut bursts = 0;
+    eventually("lines are dropped", || {
+        until_closed(send_raw(&host, &burst));
+        bursts += 1;
+        host.log().contains("the rest of that second's are dropped")
+    });
+    eventually("every burst's last line is logged", || host.log().matches("still heard").count() == bursts);
+    assert!(host.log().matches("again").count() < 250 * bursts);
 }
 
 #[test]
