@@ -16,6 +16,8 @@ const FAREWELL: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct Link {
     open_requests: Cell<u32>,
+    /// The streams among them that wait for their client, which in HTTP/2 can happen with the socket free.
+    unread_streams: Cell<u32>,
     ended_requests: Cell<u64>,
     pub written: Cell<usize>,
     pub is_write_blocked: Cell<bool>,
@@ -50,12 +52,15 @@ enum State {
 }
 
 /// Keeps its connection busy.
-pub(super) struct OpenRequest(pub Rc<Link>);
+pub(super) struct OpenRequest {
+    pub link: Rc<Link>,
+    is_unread: bool,
+}
 
 impl Link {
     pub fn open_request(self: &Rc<Self>) -> OpenRequest {
         self.open_requests.update(|open| open + 1);
-        OpenRequest(self.clone())
+        OpenRequest { link: self.clone(), is_unread: false }
     }
 
     pub fn order(&self) -> Order {
@@ -72,9 +77,10 @@ impl Link {
         let since = self.last_seen.get().filter(|(seen, _)| *seen == state).map_or(now, |(_, since)| since);
         self.last_seen.set(Some((state, since)));
         let (waited, idle_limit) = (now - since, if is_stopping { LAST_CALL } else { timeouts.idle_timeout });
+        let is_streaming = self.is_streaming.get() || self.has_only_unread_streams();
         let order = match state {
             State::Unread { .. } if waited > timeouts.idle_timeout => Order::Drop,
-            State::Unread { .. } if is_stopping && self.is_streaming.get() && waited > FAREWELL => Order::Drop,
+            State::Unread { .. } if is_stopping && is_streaming && waited > FAREWELL => Order::Drop,
             State::AwaitingHead { .. } if waited > timeouts.client_timeout => Order::Drop,
             State::AwaitingHead { has_input: false, .. } if is_stopping && waited > LAST_CALL => Order::Drop,
             State::Idle { .. } if waited > idle_limit + FAREWELL => Order::Drop,
@@ -89,9 +95,13 @@ impl Link {
         }
     }
 
+    fn has_only_unread_streams(&self) -> bool {
+        self.unread_streams.get() > 0 && self.unread_streams == self.open_requests
+    }
+
     fn state(&self) -> State {
         let (written, ended, has_input) = (self.written.get(), self.ended_requests.get(), self.has_input.get());
-        if self.is_write_blocked.get() {
+        if self.is_write_blocked.get() || self.has_only_unread_streams() {
             State::Unread { written }
         } else if self.open_requests.get() > 0 {
             State::Busy
@@ -103,9 +113,18 @@ impl Link {
     }
 }
 
+impl OpenRequest {
+    /// For a stream: whether the connection has yet to ask for more of it.
+    pub fn set_unread(&mut self, is_unread: bool) {
+        let was_unread = std::mem::replace(&mut self.is_unread, is_unread);
+        self.link.unread_streams.update(|count| count + u32::from(is_unread) - u32::from(was_unread));
+    }
+}
+
 impl Drop for OpenRequest {
     fn drop(&mut self) {
-        let link = &self.0;
+        self.set_unread(false);
+        let link = &self.link;
         link.open_requests.update(|open| open - 1);
         link.ended_requests.update(|ended| ended + 1);
         link.has_input.set(link.has_refused_body.get());

@@ -25,6 +25,7 @@ impl Reply {
         (visit.status, visit.problem) = (Some(response.status()), problem);
         let asked = visit.exchange.as_ref().map(|exchange| &exchange.scope().origin.headers);
         let gzip = asked.and_then(|asked| Gzip::negotiate(asked, &mut response));
+        visit.set_unread(true);
         response.map(|body| Self { body, gzip, visit })
     }
 
@@ -55,6 +56,7 @@ impl hyper::body::Body for Reply {
             Some(gzip) => gzip.poll_chunk(body, cx),
             None => body.poll_chunk(cx),
         };
+        visit.set_unread(polled.is_ready());
         polled.map(|chunk| chunk.map(Frame::data).map(Ok))
     }
 

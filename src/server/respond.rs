@@ -5,7 +5,10 @@ use std::rc::Rc;
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, Version, header, request::Parts};
 use hyper::body::Body;
-use weft_host_api::endpoint::{Answer, Exchange, Problem, app_name};
+use weft_host_api::{
+    endpoint::{Answer, Exchange, Problem, app_name},
+    scope::Holding,
+};
 
 use super::{Claims, Worker, canary, cors, jwt, lifetime, link::OpenRequest, reply::Reply, upload, visit::Visit};
 
@@ -24,7 +27,7 @@ impl Worker {
         let (mut parts, mut body) = request.into_parts();
         let is_http2 = parts.version == Version::HTTP_2;
         if let Some(open) = open.as_ref().filter(|_| is_http2) {
-            open.0.is_http2.set(true);
+            open.link.is_http2.set(true);
             parts.headers.extend(missing_host(&parts).map(|host| (header::HOST, host)));
         }
         let claims = parts.extensions.remove::<Claims>();
@@ -45,8 +48,8 @@ impl Worker {
                     Some(is_whole) => is_whole,
                     None => upload::discard_small(&mut body, &visit.worker.node).await,
                 };
-                open.0.has_refused_body.set(!is_read);
-                open.0.is_streaming.set(visit.stream_end.is_some());
+                open.link.has_refused_body.set(!is_read);
+                open.link.is_streaming.set(visit.stream_end.is_some());
                 // The client learns in good time that its next request must go elsewhere.
                 if !is_read || visit.worker.node.live.is_draining() {
                     answer.response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -79,11 +82,12 @@ async fn run<B: Body<Data = Bytes> + Unpin>(
         claims = Box::pin(jwt::authenticate(exchange, settings, &node.key_sets)).await?;
     }
     visit.admission = Some(exchange.admit()?);
-    let mut bytes = Bytes::new();
+    let origin = &exchange.scope().origin;
+    let (mut bytes, mut holding) = (Bytes::new(), Holding::new(&origin.tenant));
     if !body.is_end_stream() {
-        upload::require_plain(&exchange.scope().origin.headers)?;
+        upload::require_plain(&origin.headers)?;
         visit.has_read_body = Some(false);
-        bytes = Box::pin(upload::read(body, exchange.scope().origin.limits.max_body, node)).await?;
+        bytes = Box::pin(upload::read(body, origin.limits.max_body, node, |size| holding.resize(size))).await?;
     }
     visit.has_read_body = Some(true);
     let expiry = claims.as_ref().and_then(|claims| claims.expiry);

@@ -16,10 +16,12 @@ const TIME_PER_BYTE: Duration = Duration::from_micros(250);
 /// Reading this much costs less than a new connection.
 const WORTH_DISCARDING: usize = 64 << 10;
 
+/// `may_hold` is asked as the body grows.
 pub(super) async fn read<B: Body<Data = Bytes> + Unpin>(
     body: &mut B,
     most: usize,
     node: &Node,
+    mut may_hold: impl FnMut(usize) -> bool,
 ) -> Result<Bytes, Problem> {
     if body.size_hint().lower() > most as u64 {
         return Err(Problem::too_large(most));
@@ -33,6 +35,9 @@ pub(super) async fn read<B: Body<Data = Bytes> + Unpin>(
         if bytes.len() + data.len() > most {
             return Err(Problem::too_large(most));
         }
+        if !may_hold(bytes.len() + data.len()) {
+            return Err(Problem::short_of_memory());
+        }
         bytes.extend_from_slice(&data);
         deadline = (deadline + TIME_PER_BYTE * data.len() as u32).min(Instant::now() + patience);
     }
@@ -45,7 +50,8 @@ pub(super) async fn discard_small<B: Body<Data = Bytes> + Unpin>(body: &mut B, n
         return true;
     }
     // Only what is about to come anyway is worth holding the refusal back for.
-    let rest = async { tokio::time::timeout(Duration::from_millis(20), read(body, WORTH_DISCARDING, node)).await };
+    let rest =
+        async { tokio::time::timeout(Duration::from_millis(20), read(body, WORTH_DISCARDING, node, |_| true)).await };
     matches!(Box::pin(rest).await, Ok(Ok(_)))
 }
 

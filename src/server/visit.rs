@@ -47,6 +47,13 @@ impl Visit {
             stream_end: None,
         }
     }
+
+    /// If it is a stream, tells its link whether it waits for the client.
+    pub(super) fn set_unread(&mut self, is_unread: bool) {
+        if let (Some(open), Some(_)) = (&mut self.open, &self.stream_end) {
+            open.set_unread(is_unread);
+        }
+    }
 }
 
 impl Drop for Visit {

@@ -1,6 +1,9 @@
 //! A node refuses the app that asks too much of it, and serves the others.
 
-use crate::support::{Project, eventually, wait_for};
+use crate::{
+    clients::send_raw,
+    support::{Project, eventually, wait_for},
+};
 
 const FINE: &str = "fn GET(req) { 1 }";
 
@@ -43,4 +46,16 @@ fn past_node_memory_the_app_that_holds_most_gets_503() {
     host.get("/other").expect(200);
     drop(hogs);
     eventually("the app is served again", || host.get("/t/fine").status == 200);
+}
+
+#[test]
+fn uploads_count_towards_node_memory() {
+    let project = Project::new().config("limits.node_memory = '1MiB'").script("other.rhai", FINE);
+    let host = project.script("t.rhai", FINE).serve_with(&["--client-timeout", "1h"]);
+    let head = "POST /t HTTP/1.1\r\nhost: x\r\ncontent-length: 2000000\r\n\r\n";
+    let unfinished = send_raw(&host, [head, &"x".repeat((1 << 20) + 1)].concat());
+    eventually("the app is refused", || host.get("/t").status == 503);
+    host.get("/other").expect(200);
+    drop(unfinished);
+    eventually("the app is served again", || host.get("/t").status == 200);
 }

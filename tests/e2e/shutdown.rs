@@ -53,6 +53,17 @@ async fn http2_requests_are_answered_too() {
     assert!(!host.log().contains("--grace"));
 }
 
+#[tokio::test]
+async fn an_http2_stream_that_its_client_does_not_read_holds_nothing_up() {
+    let host = Project::new().script("t.rhai", "fn GET(req) { ndjson(from(0..1000000000)) }").serve();
+    let mut client = Client::builder(TokioExecutor::new());
+    let client = client.http2_only(true).http2_initial_stream_window_size(1024).build_http::<Empty<Bytes>>();
+    let _unread = client.get(format!("{}/t", host.url).parse().unwrap()).await.unwrap();
+    host.signal("TERM");
+    assert_eq!(host.wait(), 0);
+    assert!(!host.log().contains("--grace"));
+}
+
 #[test]
 fn it_fails_readiness_and_keeps_accepting_for_the_drain_delay() {
     let host = Project::new().script("t.rhai", "fn GET(req) { 1 }").serve_with(&["--drain-delay", "1h"]);

@@ -23,7 +23,7 @@ const FUEL: isize = 1024;
 /// Handling this many bytes takes about as long as the work between two ticks.
 const BYTES_PER_TICK: usize = 128;
 /// A request's memory is reported to its app in steps of this size.
-const REPORT_STEP: isize = 64 * 1024;
+pub(super) const REPORT_STEP: isize = 64 * 1024;
 /// A request that holds more than this cannot go on while its app is short of memory.
 const LARGE: isize = 1 << 20;
 

@@ -79,6 +79,34 @@ impl Tenant {
     }
 }
 
+/// Counts memory towards an app while no scope does, such as an upload's.
+pub struct Holding<'a> {
+    tenant: &'a Tenant,
+    counted: isize,
+}
+
+impl<'a> Holding<'a> {
+    pub fn new(tenant: &'a Tenant) -> Self {
+        Self { tenant, counted: 0 }
+    }
+
+    /// Returns `false` if it has grown while its app is short of memory.
+    pub fn resize(&mut self, bytes: usize) -> bool {
+        let rounded = bytes as isize / budget::REPORT_STEP * budget::REPORT_STEP;
+        let change = rounded - std::mem::replace(&mut self.counted, rounded);
+        if change != 0 {
+            self.tenant.held.fetch_add(change, Ordering::Relaxed);
+        }
+        change <= 0 || !self.tenant.is_short_of_memory()
+    }
+}
+
+impl Drop for Holding<'_> {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
 /// Who a request is from and for.
 pub struct Origin {
     pub id: compact_str::CompactString,
