@@ -23,7 +23,7 @@ use super::{
     link::{Broken, broke, not_http},
     pool::Pool,
 };
-use crate::{Error, Result, service::outgoing::Outgoing};
+use crate::{Error, Result, scope::budget, service::outgoing::Outgoing};
 
 pub type Sender = SendRequest<Full<Bytes>>;
 
@@ -58,10 +58,22 @@ pub async fn send(
 ) -> Result<(Head, Incoming), Broken> {
     let message = message(pool, request).map_err(|error| Error::script(format!("its URL is not valid: {error}")))?;
     let sent = sender.try_send_request(message).await;
-    let response =
-        sent.map_err(|error| Broken { is_unsent: error.message().is_some(), error: error_of(&error.into_error()) })?;
+    let response = sent.map_err(|error| {
+        let (is_unsent, error) = (error.message().is_some(), error.into_error());
+        // hyper cancels a request that was still waiting for a stream. At most its head has left.
+        let is_unheard = error.is_canceled() && (!request.body.is_empty() || request.method.is_safe());
+        Broken { is_unsent: is_unsent || is_unheard || was_turned_away(&error), error: error_of(&error) }
+    })?;
     let fields: Vec<_> = response.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
     Ok((Head::of(response.status().as_u16(), fields.into_iter(), is_full), response.into_body()))
+}
+
+/// The backend says that it has not acted on the request, as when it retires a connection (RFC 9113, 8.7).
+#[cold]
+fn was_turned_away(error: &hyper::Error) -> bool {
+    let Some(error) = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()) else { return false };
+    let harmless = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+    error.is_remote() && error.reason() == Some(harmless)
 }
 
 fn message(pool: &Pool, request: &Outgoing) -> http::Result<Request<Full<Bytes>>> {
@@ -82,7 +94,8 @@ fn message(pool: &Pool, request: &Outgoing) -> http::Result<Request<Full<Bytes>>
 pub fn poll_append(body: &mut Incoming, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<bool>> {
     let frame = ready!(Pin::new(body).poll_frame(cx)).transpose().map_err(|error| error_of(&error))?;
     out.extend_from_slice(frame.as_ref().and_then(|frame| frame.data_ref()).map_or(&[], |data| data));
-    Poll::Ready(Ok(frame.is_some()))
+    // The connection's task allocated it, so freeing it must not offset what the request keeps.
+    Poll::Ready(Ok(budget::apart(|| frame.map(drop).is_some())))
 }
 
 #[cold]

@@ -15,7 +15,7 @@ pub enum Link {
 
 pub struct Broken {
     pub error: Error,
-    /// None of the request has left.
+    /// None of the request has left, or the backend has turned it away unread.
     pub is_unsent: bool,
 }
 

@@ -12,7 +12,7 @@ mod pool;
 mod tls;
 mod upstream;
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 use body::Body;
 pub(super) use events::Events;
@@ -34,6 +34,12 @@ use crate::{Error, ErrorKind, Result, trace::Outcome};
 /// The addresses that one call has gone to, in order.
 pub(super) type Tried = SmallVec<[Arc<Address>; 2]>;
 
+/// Shows the address that an attempt is waiting for, until its reply begins.
+pub(super) type Awaited = Cell<Option<Arc<Address>>>;
+
+/// A backend that retires HTTP/2 connections may turn a call away on more than one.
+const MOST_RESENDS: u8 = 8;
+
 enum Failure {
     /// There was no connection, so nothing was sent.
     Unreachable(std::io::Error),
@@ -48,6 +54,7 @@ pub(super) async fn send(
     permit: Permit,
     tried: &mut Tried,
     now: Instant,
+    awaited: Option<&Awaited>,
 ) -> Result<Answer> {
     let upstream = &call.upstream;
     let (mut unreachable, mut cause, mut has_looked_again) = (Vec::new(), None, false);
@@ -66,11 +73,15 @@ pub(super) async fn send(
             continue;
         };
         tried.push(address);
-        let address = &*tried[tried.len() - 1];
+        let address = &tried[tried.len() - 1];
+        awaited.inspect(|awaited| awaited.set(Some(address.clone())));
         // An address that swallows packets must leave time for another.
         let patience = has_others.then(|| call.settings.timeout / 3);
         let answer = match exchange(call, address, request, patience).await {
-            Ok((head, body)) => decode::answer(&call.settings, &request.scope, head, body, permit).await,
+            Ok((head, body)) => {
+                awaited.inspect(|awaited| awaited.set(None));
+                decode::answer(&call.settings, &request.scope, head, body, permit).await
+            }
             Err(Failure::Other(error)) => Err(error),
             Err(Failure::Unreachable(error)) => {
                 address.health.eject();
@@ -94,7 +105,7 @@ async fn exchange(
     patience: Option<Duration>,
 ) -> Result<(Head, Body), Failure> {
     let pool = Pool::of(&call.upstream, address);
-    let mut may_reuse = true;
+    let (mut may_reuse, mut resends) = (true, 0);
     loop {
         let idle = may_reuse.then(|| pool.take()).flatten();
         let is_reused = idle.is_some();
@@ -106,11 +117,12 @@ async fn exchange(
         match link.send(&pool, request, call.settings.is_full).await {
             Ok(reply) => return Ok(reply),
             Err(broken) if is_reused && broken.is_unsent && !is_http2 => {}
+            Err(broken) if is_http2 && broken.is_unsent && resends < MOST_RESENDS => {
+                (may_reuse, resends) = (false, resends + 1);
+            }
             // The backend may have closed it just as it was reused. Only a new one rules that out.
             Err(broken)
-                if is_reused
-                    && (broken.is_unsent
-                        || call.settings.is_idempotent() && broken.error.kind == ErrorKind::Unavailable) =>
+                if is_reused && call.settings.is_idempotent() && broken.error.kind == ErrorKind::Unavailable =>
             {
                 may_reuse = false;
             }

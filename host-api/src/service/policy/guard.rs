@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use tokio::time::Instant;
 
-use super::{retry, timeout};
+use super::{hedge, retry, timeout};
 use crate::{
     Error, ErrorKind, Result,
     service::{
@@ -93,7 +93,12 @@ async fn attempts(
     }
     loop {
         let Some(permit) = call.bulkhead.enter(call.settings.max_concurrent) else { return Err(rejected(call)) };
-        let answer = http::send(call, request, permit, tried, now).await.map_err(|error| call.own(error));
+        let answer = if *retries < most_retries && hedge::applies(call, now) {
+            Box::pin(hedge::send(site, request, permit, tried, started + call.settings.timeout, retries)).await
+        } else {
+            http::send(call, request, permit, tried, now, None).await
+        };
+        let answer = answer.map_err(|error| call.own(error));
         if *retries >= most_retries || !retry::may_help(outcome_of(&answer)) || !budget.withdraw() {
             return answer;
         }
@@ -108,7 +113,7 @@ async fn attempts(
     }
 }
 
-fn outcome_of(answer: &Result<Answer>) -> Outcome {
+pub(super) fn outcome_of(answer: &Result<Answer>) -> Outcome {
     answer.as_ref().map_or_else(Outcome::of_error, |answer| Outcome::of_status(answer.status()))
 }
 

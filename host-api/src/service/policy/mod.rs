@@ -7,6 +7,7 @@ pub(super) mod bulkhead;
 pub(super) mod cache;
 pub(super) mod fallback;
 pub(super) mod guard;
+mod hedge;
 pub(super) mod merge;
 pub(super) mod retry;
 pub(super) mod shared;

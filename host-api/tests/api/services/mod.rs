@@ -10,6 +10,7 @@ mod resilience;
 mod schedule;
 mod streams;
 mod transport;
+mod wire;
 
 use std::{cell::RefCell, collections::HashMap, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
 

@@ -242,6 +242,32 @@ fn one_retry_hides_an_address_that_answers_with_errors() {
 }
 
 #[test]
+fn one_retry_hides_an_address_that_never_answers() {
+    paused(async {
+        let backend = Backend::in_memory(|seen| Plan::json(1).after(if seen.port == 2 { 1_000_000 } else { 5 }));
+        let node = node(&backend, &format!("{THREE_ADDRESSES}retries = 1"));
+        for _ in 0..40 {
+            assert_eq!(join_all((0..30).map(|_| node.run("s::get(1)"))).await, ["1"; 30]);
+            sleep(500).await;
+        }
+        assert!(backend.take().iter().filter(|seen| seen.port == 2).count() <= 15);
+        assert_eq!(node.call("get").bulkhead_in_use(), 0);
+    });
+}
+
+#[test]
+fn a_slow_backend_keeps_its_whole_timeout_and_gets_no_write_twice() {
+    paused(async {
+        let backend = Backend::in_memory(|_| Plan::json(1).after(900));
+        let node =
+            node(&backend, &format!("{THREE_ADDRESSES}retries = 1\ncalls.put = {{ method = 'PUT', path = '/' }}"));
+        for (code, calls) in [("s::get(1)", 2), ("s::put(1)", 1)] {
+            assert_eq!((&*node.run(code).await, backend.take().len()), ("1", calls));
+        }
+    });
+}
+
+#[test]
 fn a_reload_keeps_what_it_does_not_change() {
     paused(async {
         let backend = Backend::in_memory(|seen| if seen.line == "GET /0" { Plan::status(500) } else { Plan::json(1) });

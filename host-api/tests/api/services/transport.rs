@@ -4,14 +4,16 @@ use http::Version;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::{RootCertStore, ServerConfig, pki_types::PrivatePkcs8KeyDer, server::WebPkiClientVerifier};
 use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
+use tokio_rustls::TlsAcceptor;
 
 use super::*;
 
 const TEN_AT_ONCE: &str = "from(0..10).flat_map(|id| s::get(id)).count()";
 
-/// A backend called `api.test` that wants a client certificate, and a folder of PEM files.
+/// TLS for `api.test` that wants a client certificate, and a folder of PEM files.
 #[expect(deprecated, reason = "ring is the one crypto library that Weft builds, so the default is no guess")]
-async fn secure(protocols: &[&str]) -> (Backend, TempDir) {
+fn acceptor(protocols: &[&str]) -> (TlsAcceptor, TempDir) {
     let folder = TempDir::new().unwrap();
     let write = |name, pem: String| std::fs::write(folder.path().join(name), pem).unwrap();
     let authority = || {
@@ -33,8 +35,12 @@ async fn secure(protocols: &[&str]) -> (Backend, TempDir) {
         .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
         .unwrap();
     config.alpn_protocols = protocols.iter().map(|protocol| protocol.as_bytes().into()).collect();
-    let backend = Backend::in_memory(|_| Plan::json(1));
-    let address = backend.listen(Some(Arc::new(config).into())).await;
+    (Arc::new(config).into(), folder)
+}
+
+async fn secure(protocols: &[&str]) -> (Backend, TempDir) {
+    let (backend, (tls, folder)) = (Backend::in_memory(|_| Plan::json(1)), acceptor(protocols));
+    let address = backend.listen(Some(tls)).await;
     backend.state().names.extend([("api.test", vec![address]), ("other.test", vec![address])]);
     (backend, folder)
 }
@@ -73,6 +79,50 @@ fn a_certificate_that_does_not_fit_makes_the_backend_unavailable() {
             assert_eq!(node(&backend, &folder, host, keys).run("s::get(1)").await, "!unavailable", "{host} {keys}");
         }
         assert_eq!(backend.calls(), 0);
+    });
+}
+
+#[test]
+fn a_body_that_ends_with_a_bare_close_is_taken_only_if_it_shows_itself_whole() {
+    in_real_time(async {
+        let ((backend, _), (tls, folder)) = (secure(&[]).await, acceptor(&[]));
+        for (media, body, ends_tls, answer) in [
+            ("application/json", "[1]", false, "[1]"),
+            ("application/json", "[1,", false, "!invalid_response"),
+            ("application/json", "12", false, "!unavailable"),
+            ("text/plain", "a", false, "!unavailable"),
+            ("text/plain", "a", true, "\"a\""),
+        ] {
+            let tls = tls.clone();
+            let port = wire::listen(move |socket, _| {
+                let accepting = tls.accept(socket);
+                async move {
+                    let mut socket = accepting.await.unwrap();
+                    wire::head(&mut socket).await;
+                    let reply = format!("HTTP/1.0 200 OK\r\ncontent-type: {media}\r\n\r\n{body}");
+                    socket.write_all(reply.as_bytes()).await.unwrap();
+                    if ends_tls { socket.shutdown().await } else { socket.flush().await }.unwrap();
+                }
+            });
+            let address = ([127, 0, 0, 1], port.await).into();
+            backend.state().names.insert("api.test", vec![address]);
+            assert_eq!(node(&backend, &folder, "api.test", TLS).run("s::get(1)").await, answer, "{body}");
+        }
+    });
+}
+
+#[test]
+fn what_a_script_keeps_of_a_stream_counts_as_its_memory_and_what_it_lets_go_does_not() {
+    in_real_time(async {
+        let line = format!("\"{}\"\n", "x".repeat(20_000));
+        let backend = Backend::on_loopback(move |_| Plan::stream("application/x-ndjson", stream::repeat(line.clone())));
+        let backend = backend.await;
+        for is_http2 in [false, true] {
+            let keys = format!("http2 = {is_http2}\ntimeout = '30s'\ncalls.get.path = '/'\n[limits]\nmemory = '2MiB'");
+            let node = Node::new(&backend, &keys);
+            assert_eq!(node.run("s::get().take(500).count()").await, "500");
+            assert_eq!(node.run("s::get().take(500).to_list().map(|all| all.len())").await, "!limit");
+        }
     });
 }
 

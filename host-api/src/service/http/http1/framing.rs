@@ -56,9 +56,13 @@ impl Framing {
         }
         let stays_open = keeps_alive && !closes;
         Ok(match length {
-            _ if method == Method::HEAD || matches!(reply.code, Some(204 | 304)) => (Self::Length(0), stays_open),
-            // A reply with both may be read another way by a proxy, so nothing after it is trusted.
-            _ if is_chunked => (Self::Chunked(Box::default()), stays_open && length.is_none()),
+            _ if method == Method::HEAD || reply.code == Some(304) => (Self::Length(0), stays_open),
+            // If it announces a body all the same, that may come late, as the start of the next reply.
+            _ if reply.code == Some(204) => (Self::Length(0), stays_open && !is_chunked && length.unwrap_or(0) == 0),
+            // With a length too, or in HTTP/1.0, a proxy may read it another way, so nothing after it is trusted.
+            _ if is_chunked => {
+                (Self::Chunked(Box::default()), stays_open && length.is_none() && reply.version == Some(1))
+            }
             Some(length) => (Self::Length(length), stays_open),
             None => (Self::UntilClosed, false),
         })
@@ -181,6 +185,8 @@ mod tests {
             ("HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nContent-Length: 1\r\n\r\na".into(), "a", true),
             ("HTTP/1.1 200 OK\r\n\r\nto the end".into(), "to the end", false),
             ("HTTP/1.1 204 No Content\r\n\r\n".into(), "", true),
+            ("HTTP/1.1 204 No Content\r\nContent-Length: 2\r\n\r\n".into(), "", false),
+            (format!("{}0\r\n\r\n", CHUNKED.replace("1.1 200 OK", "1.0 200 OK\r\nConnection: keep-alive")), "", false),
             ("HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n".into(), "", true),
             (format!("{CHUNKED}2\r\nab\r\nA;x=1\r\n0\r\n\r\n56789\r\n0\r\nSum: 1\r\n\r\n"), "ab0\r\n\r\n56789", true),
             (format!("{CHUNKED}0\r\n\r\nHTTP/1.1 200 OK"), "", false),

@@ -5,6 +5,7 @@
 //! much time, in cache misses, as the rest of the call.
 
 mod framing;
+mod reader;
 
 use std::{
     cell::Cell,
@@ -16,15 +17,19 @@ use std::{
     task::{Context, Poll, Waker, ready},
 };
 
-use bytes::BufMut;
+use bytes::Bytes;
 use framing::Framing;
 use http::Method;
-use tokio::io::{AsyncReadExt, ReadBuf};
+pub use reader::Reader;
+use tokio::{
+    io::{AsyncReadExt, ReadBuf},
+    task::coop::unconstrained,
+};
 
 use super::{
     Socket,
-    head::Head,
-    link::{Broken, Link, broke, not_http},
+    head::{Head, Media},
+    link::{Broken, broke, not_http},
     pool::Pool,
 };
 use crate::{Result, service::outgoing::Outgoing};
@@ -61,8 +66,8 @@ fn poll_input<T>(socket: &mut dyn Socket, cx: &mut Context<'_>, take: impl FnOnc
 
 /// Whether an idle connection is open and silent, as far as the worker has heard.
 pub fn is_quiet(socket: &mut dyn Socket) -> bool {
-    let mut byte = [0];
-    Pin::new(socket).poll_read(&mut Context::from_waker(Waker::noop()), &mut ReadBuf::new(&mut byte)).is_pending()
+    // A task that has had its share of reads is told "not now" by any socket, which would pass for silence.
+    pin!(unconstrained(socket.read(&mut [0]))).poll(&mut Context::from_waker(Waker::noop())).is_pending()
 }
 
 pub async fn send(
@@ -91,8 +96,10 @@ pub async fn send(
         }
     })
     .await?;
+    // A refusal ends the upload. After a 2xx the backend may well be waiting for the rest.
+    let unsent = (writer.state == State::Writing && head.status < 300).then(|| writer.rest(pool, request));
     let pool = (is_reusable && writer.state == State::Done).then(|| pool.clone());
-    let mut reader = Reader { socket: Some(socket), pool, framing, first };
+    let mut reader = Reader { socket: Some(socket), pool, framing, first, unsent, is_json: head.media == Media::Json };
     reader.release_if_done();
     Ok((head, reader))
 }
@@ -134,6 +141,16 @@ impl Writer {
                 }
             }
             Pin::new(socket).poll_flush(cx)
+        })
+    }
+
+    #[cold]
+    fn rest(&self, pool: &Pool, request: &Outgoing) -> Box<Bytes> {
+        let mut head = Vec::new();
+        write_head(pool, request, &mut head);
+        Box::new(match self.written.checked_sub(head.len()) {
+            Some(at) => request.body.slice(at..),
+            None => [&head[self.written..], &request.body].concat().into(),
         })
     }
 }
@@ -186,63 +203,6 @@ fn read_head(input: &[u8], partial: &mut Vec<u8>, method: &Method, is_full: bool
                 let head = Head::of(status, reply.headers.iter().map(|field| (field.name, field.value)), is_full);
                 return Ok(Some((head, framing, first, stays_open && is_all_used)));
             }
-        }
-    }
-}
-
-/// A reply's body. Its connection goes back to the pool at its end, and is closed if it is dropped before.
-pub struct Reader {
-    socket: Option<Box<dyn Socket>>,
-    /// Unless the connection cannot be used again.
-    pool: Option<Rc<Pool>>,
-    framing: Framing,
-    /// What came with the head.
-    first: Vec<u8>,
-}
-
-impl Reader {
-    /// Before any of it is read.
-    pub fn length(&self) -> Option<u64> {
-        self.framing.remaining().map(|remaining| remaining.saturating_add(self.first.len() as u64))
-    }
-
-    /// The whole body, if it came with the head.
-    #[inline]
-    pub fn take_whole(&mut self) -> Option<Vec<u8>> {
-        self.socket.is_none().then(|| std::mem::take(&mut self.first))
-    }
-
-    /// Adds some more of the body to `out`, or returns `false` at its end.
-    pub fn poll_append(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<bool>> {
-        if !self.first.is_empty() {
-            out.append(&mut std::mem::take(&mut self.first));
-            return Poll::Ready(Ok(true));
-        }
-        let Some(socket) = &mut self.socket else { return Poll::Ready(Ok(false)) };
-        let is_all_used = match &mut self.framing {
-            // Where the caller has made room for the rest, it is read straight into place.
-            Framing::Length(remaining) if (out.capacity() - out.len()) as u64 >= *remaining => {
-                let count = ready!(pin!(socket.read_buf(&mut out.limit(*remaining as usize))).poll(cx));
-                let count = count.map_err(|error| broke(&error))?;
-                *remaining -= count as u64;
-                if count == 0 { self.framing.close() } else { Ok(true) }
-            }
-            framing => {
-                let decode = |input: &[u8]| if input.is_empty() { framing.close() } else { framing.decode(input, out) };
-                ready!(poll_input(&mut **socket, cx, decode)).map_err(|error| broke(&error))?
-            }
-        }?;
-        self.pool.take_if(|_| !is_all_used);
-        self.release_if_done();
-        Poll::Ready(Ok(true))
-    }
-
-    #[inline]
-    fn release_if_done(&mut self) {
-        if self.framing.remaining() == Some(0)
-            && let (Some(socket), Some(pool)) = (self.socket.take(), self.pool.take())
-        {
-            pool.put(Link::Http1(socket));
         }
     }
 }
