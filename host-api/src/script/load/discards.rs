@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::source::Problems;
 use crate::{
     scope::budget,
-    script::tree::{Access, Callee, Expr, FunctionId, Kind, Leave, Slot, Tree},
+    script::tree::{Access, Callee, Expr, Function, FunctionId, Kind, Leave, Logic, Slot, Step, Tree},
     service::Call,
 };
 
@@ -37,8 +37,8 @@ fn dropped(expr: &Expr) -> Vec<Dropped<'_>> {
         Kind::Block(statements) => (statements.iter().enumerate())
             .filter_map(|(index, statement)| match &statement.kind {
                 Kind::Let { variable, value, .. } => {
-                    let may_be_call = matches!(value.kind, Kind::Call(..) | Kind::Chain(..));
-                    (may_be_call && !is_read(variable.slot, &statements[index + 1..])).then_some(&**value)
+                    let may_be_call = value.may_end_in(&|last| matches!(last.kind, Kind::Call(..) | Kind::Chain(..)));
+                    (may_be_call && !is_used(variable.slot, &statements[index + 1..])).then_some(&**value)
                 }
                 _ => (index + 1 < statements.len()).then_some(statement),
             })
@@ -55,8 +55,48 @@ fn dropped(expr: &Expr) -> Vec<Dropped<'_>> {
     values.into_iter().map(Dropped::Value).chain(results).collect()
 }
 
-fn is_read(slot: Slot, statements: &[Expr]) -> bool {
-    statements.iter().flat_map(Expr::descendants).any(|expr| expr.names(slot) || budget::tick().is_err())
+/// Whether the rest of a block reads the variable, other than to build a pipeline that it drops.
+fn is_used(slot: Slot, statements: &[Expr]) -> bool {
+    let Some((last, others)) = statements.split_last() else { return false };
+    let only_builds = |step: &Step| match &step.access {
+        // A name that arrays have too may be starting each of an array of calls.
+        Access::Method(callee @ Callee::Named(named), _) => {
+            named.name != "detach"
+                && named.host_functions().all(|function| function.receiver() != Some("array"))
+                && is_operator(callee)
+        }
+        _ => false,
+    };
+    let reads = |expr: &Expr| expr.descendants().any(|expr| expr.names(slot) || budget::tick().is_err());
+    reads(last)
+        || others.iter().any(|statement| match &statement.kind {
+            Kind::Chain(root, steps) if root.names(slot) && steps.iter().all(only_builds) => {
+                steps.iter().flat_map(Step::arguments).any(reads)
+            }
+            _ => reads(statement),
+        })
+}
+
+fn is_operator(callee: &Callee) -> bool {
+    match callee {
+        Callee::Host(function) => function.returns == "observable",
+        Callee::Named(named) => named.host_functions().any(|function| function.returns == "observable"),
+        _ => false,
+    }
+}
+
+/// Whether it may start its receiver or its first argument, as `|write| write.detach()` does.
+fn starts_its_input(function: &Function) -> bool {
+    let is_input = |expr: &Expr| matches!(expr.kind, Kind::This) || expr.names(Slot::Param(0));
+    function.body.descendants().any(|expr| {
+        let starts = |callee: &Callee| name_of(callee) == "detach";
+        budget::tick().is_err()
+            || match &expr.kind {
+                Kind::Chain(root, _) => is_input(root) && expr.calls().iter().any(|(callee, ..)| starts(callee)),
+                Kind::Call(callee, args) => starts(callee) && args.iter().any(is_input),
+                _ => false,
+            }
+    })
 }
 
 fn name_of(callee: &Callee) -> &'static str {
@@ -85,33 +125,39 @@ impl<'a> Finder<'a> {
     fn waiting_call(&self, expr: &'a Expr) -> Option<(&'a Expr, &'a Call)> {
         let among = |exprs: &'a [Expr]| exprs.iter().find_map(|expr| self.waiting_call(expr));
         let in_arguments = |callee: &Callee, args: &'a [Expr]| {
-            let builds_pipeline = match callee {
-                Callee::Host(function) => function.returns == "observable",
-                Callee::Named(named) => named.host_functions().any(|function| function.returns == "observable"),
-                _ => false,
-            };
             let of_argument = |arg: &'a Expr| match arg.kind {
                 Kind::Function(id, _) => self.result_of(id).map(|call| (arg, call)),
                 _ => self.waiting_call(arg),
             };
-            args.iter().filter(|_| builds_pipeline).find_map(of_argument)
+            args.iter().filter(|_| is_operator(callee)).find_map(of_argument)
         };
-        if expr.calls().iter().any(|(callee, ..)| name_of(callee) == "detach") {
-            return None;
-        }
+        let starts = |callee: &Callee, args: &[Expr]| match (callee, args.first().map(|arg| &arg.kind)) {
+            (Callee::Script(id), _) | (_, Some(Kind::Function(id, _))) => starts_its_input(&self.tree.functions[*id]),
+            _ => name_of(callee) == "detach",
+        };
         match &expr.kind {
+            Kind::Call(callee, _) if name_of(callee) == "detach" => None,
             Kind::Call(Callee::Service(call), _) => Some((expr, call)),
             Kind::Call(Callee::Script(id), _) => self.result_of(*id).map(|call| (expr, call)),
             Kind::Call(callee, args) => in_arguments(callee, args),
-            Kind::Chain(root, steps) => self.waiting_call(root).or_else(|| {
-                steps.iter().find_map(|step| match &step.access {
-                    Access::Method(callee, args) => in_arguments(callee, args),
-                    _ => None,
+            Kind::Chain(root, _) => {
+                expr.calls().into_iter().fold(self.waiting_call(root), |waiting, (callee, args, _)| match callee {
+                    Callee::Script(id) if let Some(call) = self.result_of(*id) => Some((expr, call)),
+                    _ if starts(callee, args) => None,
+                    _ => waiting.or_else(|| in_arguments(callee, args)),
                 })
-            }),
+            }
+            Kind::Logic(Logic::Coalesce, choices) => among(choices),
             Kind::Array(items) => among(items),
             Kind::Map(entries) => entries.iter().find_map(|(_, value)| self.waiting_call(value)),
-            Kind::Block(statements) => self.waiting_call(statements.last()?),
+            Kind::Block(statements) => match &statements[..] {
+                [
+                    ..,
+                    Expr { kind: Kind::Let { variable, value, .. }, .. },
+                    last @ Expr { kind: Kind::Variable(_), .. },
+                ] if last.names(variable.slot) => self.waiting_call(value),
+                _ => self.waiting_call(statements.last()?),
+            },
             Kind::If(parts) => among(&parts[1..]),
             Kind::Switch { arms, .. } => arms.iter().find_map(|[_, arm]| self.waiting_call(arm)),
             Kind::Try { body, .. } => self.waiting_call(body),

@@ -141,7 +141,23 @@ fn calls_that_would_never_run() {
         "just(1).do_on_next(|x| videos::save(1, x))",
     ]));
     for body in [
+        "let saved = videos::save(1, 2); saved.retry(2); 1",
+        "let saved = if req.query.a == () { save(1) } else { save(2) }; 1",
+        "req.query.a ?? save(1); 1",
+        "save(1).detach().flat_map(|x| save(2)); 1",
+        "save(1).map(|x| save(x).detach()); 1",
+        "req.body.store(); 1 } fn store() { save(this)",
+        "store(1); 1 } fn store(x) { let saved = save(x); saved",
+    ] {
+        assert!(reports(&[body]).contains("would never run"), "{body}");
+    }
+    for body in [
         "videos::save(1, 2).detach(); 1",
+        "let saved = videos::save(1, 2); saved.retry(2).detach(); 1",
+        "let writes = [1].map(|x| videos::save(x, 2)); writes.map(|write| write.detach()); 1",
+        "[1].map(|x| videos::save(x, 2)).map(|write| write.retry(1).detach()); 1",
+        "[videos::save(1, 2)].for_each(|| this.detach()); 1",
+        "videos::save(1, 2).fire(); 1 } fn fire() { this.detach()",
         "let a = videos::get(1); just(1).flat_map(|x| a)",
         "let a = []; a.push(videos::get(1)); all(a)",
     ] {
