@@ -11,7 +11,7 @@ struct Counting;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-// SAFETY: every call goes to mimalloc unchanged, and counting neither allocates nor panics.
+// SAFETY: every call that changes anything goes to mimalloc as it is, and counting neither allocates nor panics.
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -36,6 +36,10 @@ unsafe impl GlobalAlloc for Counting {
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // Rhai's strings ask this for each character that they add, and mimalloc is slow to see it.
+        if new_size == layout.size() {
+            return block;
+        }
         budget::hand_over(layout.size());
         budget::adopt(new_size);
         // SAFETY: the caller's promises are passed on.
