@@ -40,6 +40,13 @@ pub struct Event {
     pub name: Option<Str>,
     pub id: Option<Str>,
     pub data: Value,
+    depth: u16,
+}
+
+impl Event {
+    pub fn new(name: Option<Str>, data: Value) -> Self {
+        Self { name, id: None, depth: depth_around([&data]), data }
+    }
 }
 
 impl Opaque for Event {
@@ -54,7 +61,7 @@ impl Opaque for Event {
     }
 
     fn depth(&self) -> u16 {
-        depth_around([&self.data])
+        self.depth
     }
 }
 

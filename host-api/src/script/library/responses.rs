@@ -50,12 +50,16 @@ pub(super) fn define(library: &mut Library) {
         set_header,
     );
     library.pure("event(name: string, value: any) -> event", "A named event, for `sse`.", |args| {
-        Ok(Value::opaque(Event { name: one_line(args, 0)?, id: None, data: args.value(1).clone() }))
+        Ok(Value::opaque(Event::new(one_line(args, 0)?, args.value(1).clone())))
     });
     library.pure(
         "id(this: event, id: any) -> event",
         "Sets the id, which a client that reconnects sends back as `Last-Event-ID`.",
-        |args| Ok(Value::opaque(Event { id: one_line(args, 1)?, ..args.opaque::<Event>(0, "an event")?.clone() })),
+        |args| {
+            let mut event = args.opaque::<Event>(0, "an event")?.clone();
+            event.id = one_line(args, 1)?;
+            Ok(Value::opaque(event))
+        },
     );
     library.pure(
         "abort(status: int, message: string, details?: any)",
