@@ -48,8 +48,11 @@ fn payload(bytes: Vec<u8>, media: Media, content_type: Option<Box<HeaderValue>>)
     Ok(match media {
         _ if bytes.is_empty() => Payload::Empty,
         Media::Json => json(bytes)?,
-        Media::Text | Media::Stream(_) => text(&bytes)?,
-        Media::Latin1 => Payload::Text(latin1(&bytes).into()),
+        Media::Stream(_) => text(&bytes)?,
+        Media::Text(encoding) => match encoding.decode_without_bom_handling_and_without_replacement(&bytes) {
+            Some(text) => Payload::Text((&*text).into()),
+            None => return Err(invalid(format!("the reply's text is not {}", encoding.name()))),
+        },
         Media::Unstated if let Ok(json) = Json::parse_copy(&bytes) => Payload::Json(json),
         Media::Unstated | Media::Bytes => {
             Payload::Bytes(Arc::new((bytes.into_boxed_slice().into(), content_type.map(|value| *value))))
@@ -64,8 +67,4 @@ pub fn json(bytes: Vec<u8>) -> Result<Payload> {
 
 pub fn text(bytes: &[u8]) -> Result<Payload> {
     str::from_utf8(bytes).map(|text| Payload::Text(text.into())).map_err(|_| invalid("the reply's text is not UTF-8"))
-}
-
-fn latin1(bytes: &[u8]) -> String {
-    bytes.iter().copied().map(char::from).collect()
 }

@@ -21,8 +21,7 @@ pub struct Head {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Media {
     Json,
-    Text,
-    Latin1,
+    Text(&'static encoding_rs::Encoding),
     Stream(Framing),
     Bytes,
     Unstated,
@@ -64,17 +63,14 @@ impl Head {
 
 fn media_of(content_type: &[u8]) -> Media {
     let content_type = String::from_utf8_lossy(content_type).to_ascii_lowercase();
-    let (essence, parameters) = content_type.split_once(';').unwrap_or((&content_type, ""));
+    let essence = content_type.split(';').next().unwrap_or_default();
     let (family, kind) = essence.trim().split_once('/').unwrap_or_default();
     let is_text = family == "text" || family == "application" && (kind == "xml" || kind.ends_with("+xml"));
     match kind {
         "event-stream" => Media::Stream(Framing::ServerSent),
         "x-ndjson" | "ndjson" | "jsonl" | "x-jsonl" | "jsonlines" | "x-jsonlines" => Media::Stream(Framing::Lines),
         _ if kind == "json" || kind.ends_with("+json") => Media::Json,
-        _ if is_text && (parameters.contains("iso-8859-1") || parameters.contains("latin1")) => {
-            if parameters.contains("iso-8859-15") { Media::Text } else { Media::Latin1 }
-        }
-        _ if is_text => Media::Text,
+        _ if is_text => Media::Text(crate::text::encoding_of(content_type.as_bytes())),
         _ => Media::Bytes,
     }
 }

@@ -48,6 +48,7 @@ fn a_reply_is_read_by_its_content_type() {
             ("application/problem+json", b"\xEF\xBB\xBF7", "7"),
             ("application/json", b"", "null"),
             ("text/plain", b"7", r#""7""#),
+            ("text/plain; charset=ISO-8859-15", b"\xA4", r#""€""#),
             ("text/plain; charset=ISO-8859-1", b"\xE9", r#""é""#),
             ("application/atom+xml", b"<a/>", r#""<a/>""#),
             ("image/svg+xml", b"<svg/>", "<bytes>"),
