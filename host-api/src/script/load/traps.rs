@@ -5,6 +5,7 @@ use crate::{
     scope::budget,
     script::{
         library::HostFn,
+        names,
         tree::{Access, Callee, Constant, Expr, Function, Kind, Leave, Slot, Step, Tree, Variable},
     },
 };
@@ -17,6 +18,7 @@ pub fn check(tree: &Tree, problems: &mut Problems) {
         check_results(function, problems);
         for expr in function.body.descendants() {
             check_statements(expr, function.file, problems);
+            check_members(expr, function.file, problems);
             check_loop(expr, function.file, problems);
             check_request(expr, function.file, problems);
         }
@@ -64,6 +66,29 @@ fn check_statements(expr: &Expr, file: usize, problems: &mut Problems) {
             ("sorted_by", _) => problems.warning(file, at, message(), keep()),
             (_, "response") => problems.error(file, at, message(), "`return` it".to_owned()),
             _ => {}
+        }
+    }
+}
+
+/// As in `let store = #{ get: |key| … }; store.get("a")`, which would call the `get` that all maps have.
+fn check_members(expr: &Expr, file: usize, problems: &mut Problems) {
+    let Kind::Block(statements) = &expr.kind else { return };
+    for (index, statement) in statements.iter().enumerate() {
+        let Kind::Let { variable, value, .. } = &statement.kind else { continue };
+        let Kind::Map(entries) = &value.kind else { continue };
+        let members = entries.iter().filter(|(_, value)| matches!(value.kind, Kind::Function(..)));
+        let keys: Vec<&str> = members.map(|(key, _)| &**key).filter(|key| !names::named(key).is_empty()).collect();
+        let later = statements[index + 1..].iter().flat_map(Expr::descendants);
+        for expr in later.take_while(|_| !keys.is_empty() && budget::tick().is_ok()) {
+            if let Kind::Chain(root, steps) = &expr.kind
+                && let Some(Step { access: Access::Method(Callee::Named(named), _), at, .. }) = steps.first()
+                && root.names(variable.slot)
+                && keys.contains(&named.name)
+            {
+                let (map, key) = (&variable.name, named.name);
+                let message = format!("this calls the built-in `{key}`, not the closure in `{map}`");
+                problems.error(file, *at, message, format!("write `{map}.{key}.call(…)`, or rename the key"));
+            }
         }
     }
 }
@@ -149,6 +174,12 @@ fn results(expr: &Expr) -> Vec<&Expr> {
 fn used_steps(expr: &Expr) -> impl Iterator<Item = &Step> {
     let used = match &expr.kind {
         Kind::Block(_) | Kind::Try { .. } | Kind::Leave(Leave::Break, _) => Vec::new(),
+        // A method may leave early with the change that it is for.
+        Kind::Leave(Leave::Return, Some(value))
+            if last_step(value).is_some_and(|(root, _)| matches!(root.kind, Kind::This)) =>
+        {
+            Vec::new()
+        }
         Kind::If(parts) => vec![&parts[0]],
         Kind::Switch { value, .. } | Kind::For { items: value, .. } => vec![&**value],
         Kind::While { condition, .. } | Kind::Do { condition, .. } => vec![&**condition],

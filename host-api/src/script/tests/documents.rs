@@ -201,7 +201,7 @@ fn reading_writing_and_control_flow() {
 
 #[test]
 fn a_scripts_own_method_changes_a_part_of_a_document() {
-    let methods = "fn up(by) { this += by; } fn bump() { this.n += 1; this.n } fn size() { this.len() }";
+    let methods = "fn up(by) { if type_of(this) == \"array\" { return this.push(by); } this += by; } fn bump() { this.n += 1; this.n } fn size() { this.len() }";
     for (body, expected) in [
         ("d.m.bump(); d[\"m\"].bump().abs(); d.rows[0].bump(); d", r#"{"m":{"n":3,"z":0},"rows":[{"n":3}]}"#),
         ("d.m.z.up(5); d.rows.up(1); [d.m.z, d.rows]", r#"[5,[{"n":2},1]]"#),

@@ -25,6 +25,14 @@ fn a_captured_map_cannot_be_changed_by_its_own_closure() {
 }
 
 #[test]
+fn a_closure_in_a_map_is_not_silently_passed_over_for_a_built_in() {
+    let source = "fn main(d) { let m = #{ get: |key| key }; m.get(1) }";
+    let problems = load_with(Arc::default(), &[(MAIN, source)], true).err().unwrap();
+    assert!(problems[0].to_string().contains("`m.get.call(…)`"), "{}", problems[0]);
+    assert_eq!(ok("let m = #{ get: |key| key }; [m.get.call(1), [5].get(0), m.len()]"), "[1,5,1]");
+}
+
+#[test]
 fn a_long_captured_string_is_not_copied_at_each_call() {
     // Twelve calls are under way at once, and a copy for each would be more than `limits.memory`.
     let keep = "|x, again| { let n = 0; if x > 0 { n += again.call(x - 1, again); } n + s.bytes() / s.bytes() }";
