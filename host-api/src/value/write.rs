@@ -36,7 +36,9 @@ impl Value {
         if let Self::Json(json) = self {
             return Ok(json.bytes());
         }
-        let mut out = Vec::with_capacity(256);
+        // An array's items are much alike, so its length says something of its size.
+        let guess = self.as_array().map_or(0, |items| items.len().min(256) * 128);
+        let mut out = Vec::with_capacity(guess + 256);
         self.write_json(&mut out)?;
         Ok(out.into())
     }

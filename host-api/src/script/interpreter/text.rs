@@ -5,7 +5,7 @@
 
 use std::{any::TypeId, fmt::Write};
 
-use rhai::{Dynamic, ImmutableString, NativeCallContext};
+use rhai::{Dynamic, FnPtr, ImmutableString, NativeCallContext};
 
 use super::{
     RhaiResult,
@@ -18,7 +18,7 @@ use crate::{Error, scope::budget};
 
 pub fn register(natives: &mut Natives) {
     let string = TypeId::of::<ImmutableString>();
-    for printed in [HANDLE, TypeId::of::<rhai::Array>(), TypeId::of::<rhai::Map>()] {
+    for printed in [HANDLE, TypeId::of::<rhai::Array>(), TypeId::of::<rhai::Map>(), TypeId::of::<FnPtr>()] {
         for name in ["to_string", "to_debug"] {
             natives.add(name, &[printed], |context, args| of(context, args[0]));
         }
@@ -37,7 +37,7 @@ pub fn register(natives: &mut Natives) {
 
 /// Any value as it appears within a string.
 pub fn of(context: &NativeCallContext, value: &mut Dynamic) -> RhaiResult {
-    if !(value.is_array() || value.is_map() || value.is::<Handle>()) {
+    if !(value.is_array() || value.is_map() || value.is_fnptr() || value.is::<Handle>()) {
         return context.call_native_fn_raw("to_string", true, &mut [value]);
     }
     let mut out = String::new();
@@ -68,6 +68,8 @@ fn write(context: &NativeCallContext, value: &Dynamic, out: &mut String) -> Rhai
             _ if let Some(error) = held.as_opaque::<Error>() => out.push_str(&error.message),
             _ => return mistake(format!("a value of type `{}` cannot be part of a string", held.type_name())),
         }
+    } else if value.is_fnptr() {
+        return mistake("a closure cannot be part of a string".into());
     } else {
         _ = write!(out, "{}", context.call_native_fn_raw("to_debug", false, &mut [&mut value.clone()])?);
     }

@@ -126,6 +126,7 @@ fn common_mistakes_at_run_time_get_advice() {
 
 #[test]
 fn what_is_not_data_never_becomes_text() {
+    assert!(run("`${[|x| x]}`", "0").unwrap_err().contains("a closure cannot be part of a string"));
     for body in ["`${just(1)}`", "\"a\" + just(1)", "just(1).to_string()", "\"a\" + [#{ a: just(1) }]"] {
         assert!(run(body, "0").unwrap_err().contains("`observable` cannot be part of a string"), "{body}");
     }
