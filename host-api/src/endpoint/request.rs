@@ -1,6 +1,6 @@
 //! `req`, the map that a handler is given. Only what the handler can read is built.
 
-use std::{borrow::Cow, cell::RefCell, hash::BuildHasher, rc::Rc};
+use std::{borrow::Cow, rc::Rc};
 
 use bytes::Bytes;
 use encoding_rs::Encoding;
@@ -12,7 +12,7 @@ use crate::{
     Result, Value,
     scope::budget,
     text::encoding_of,
-    value::{Blob, Json, Map, Shape, Str},
+    value::{Blob, Json, Map, Shape},
 };
 
 #[derive(Clone, Copy)]
@@ -73,7 +73,7 @@ impl<'a> Request<'a> {
         for field in fields {
             values.push((field.build)(self)?);
         }
-        Ok(Value::Map(Rc::new(Map::new(shape(fields.iter().map(|field| field.name)), values))))
+        Ok(Value::Map(Rc::new(Map::new(Shape::recent(fields.iter().map(|field| field.name)), values))))
     }
 
     fn headers(&self) -> &HeaderMap {
@@ -167,7 +167,7 @@ fn text_map<'a>(pairs: impl Iterator<Item = Pair<'a>>) -> Result<Value> {
     let mut pairs = sorted(pairs)?;
     pairs.dedup_by(|a, b| a.0 == b.0);
     let values = pairs.iter().map(|(_, value)| Value::from(&**value)).collect();
-    Ok(Value::Map(Rc::new(Map::new(shape(pairs.iter().map(|(name, _)| &**name)), values))))
+    Ok(Value::Map(Rc::new(Map::new(Shape::recent(pairs.iter().map(|(name, _)| &**name)), values))))
 }
 
 fn sorted<'a>(pairs: impl Iterator<Item = Pair<'a>>) -> Result<SmallVec<[Pair<'a>; 4]>> {
@@ -178,23 +178,4 @@ fn sorted<'a>(pairs: impl Iterator<Item = Pair<'a>>) -> Result<SmallVec<[Pair<'a
     }
     sorted.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(sorted)
-}
-
-/// Requests mostly have the same names as those before them, so recent shapes are used again.
-fn shape<'a>(keys: impl Iterator<Item = &'a str> + Clone) -> Rc<Shape> {
-    const SLOTS: usize = 256;
-    const MOST_BYTES: usize = 1024;
-    thread_local! {
-        static RECENT: RefCell<[Option<Rc<Shape>>; SLOTS]> = const { RefCell::new([const { None }; SLOTS]) };
-    }
-    let build = || Shape::reusable(keys.clone().map(Str::from));
-    let mix = |(hash, size), key: &str| (foldhash::fast::FixedState::with_seed(hash).hash_one(key), size + key.len());
-    let (hash, size) = keys.clone().fold((0, 0), mix);
-    if size > MOST_BYTES {
-        return build();
-    }
-    RECENT.with_borrow_mut(|recent| match &mut recent[hash as usize % SLOTS] {
-        Some(shape) if shape.keys().eq(keys.clone()) => shape.clone(),
-        slot => slot.insert(build()).clone(),
-    })
 }

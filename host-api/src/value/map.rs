@@ -1,7 +1,8 @@
 //! Maps, built or in a document.
 
-use std::{borrow::Cow, rc::Rc};
+use std::{borrow::Cow, cell::RefCell, hash::BuildHasher, rc::Rc};
 
+use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
 use super::{Json, Str, Value, depth_around, write_json_string};
@@ -26,7 +27,26 @@ impl Shape {
         Rc::new(Self { written: Some(keys.iter().map(written).collect()), keys })
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
+    /// As [`reusable`](Self::reusable). Most maps have the keys of one made just before, whose shape
+    /// is then used again.
+    pub fn recent<'a>(keys: impl Iterator<Item = &'a str> + Clone) -> Rc<Self> {
+        const SLOTS: usize = 256;
+        const MOST_BYTES: usize = 1024;
+        thread_local! {
+            static RECENT: RefCell<[Option<Rc<Shape>>; SLOTS]> = const { RefCell::new([const { None }; SLOTS]) };
+        }
+        let mix = |(hash, size), key: &str| (FixedState::with_seed(hash).hash_one(key), size + key.len() + 16);
+        let (hash, size) = keys.clone().fold((0, 0), mix);
+        if size > MOST_BYTES {
+            return Rc::new(Self { keys: keys.map(Str::from).collect(), written: None });
+        }
+        RECENT.with_borrow_mut(|recent| match &mut recent[hash as usize % SLOTS] {
+            Some(shape) if shape.keys().eq(keys.clone()) => shape.clone(),
+            slot => slot.insert(Self::reusable(keys.map(Str::from))).clone(),
+        })
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &str> {
         self.keys.iter().map(|key| &**key)
     }
 

@@ -5,17 +5,19 @@ use std::{cell::RefCell, ops, rc::Rc};
 use rhai::{Dynamic, FnPtr, ImmutableString, NativeCallContext};
 use smallvec::SmallVec;
 
-use super::{MOST_PARAMS, emit, handle::Handle};
+use super::{MOST_PARAMS, emit, handle::Handle, intrinsics::Target};
 use crate::{
     Error, Result, Value,
     scope::budget,
     script::{function::Closure, unit::Unit},
-    value::{Func, Json, Kind, Opaque, Range},
+    value::{Func, Json, Kind, Map, Opaque, Range, Shape},
 };
 
 /// What one call into Rhai needs to convert values.
 #[derive(Default)]
 pub struct Edge {
+    /// Those of the file whose code it runs.
+    pub(super) targets: Rc<[Target]>,
     unit: RefCell<Option<Rc<Unit>>>,
     /// Numbers whose digits an `f64` would lose. A float's tag is its place here, counted from 1.
     pub(super) exact_floats: RefCell<Vec<Json>>,
@@ -39,6 +41,10 @@ pub fn prepare_capture(capture: &mut Value) {
 }
 
 impl Edge {
+    pub fn new(targets: Rc<[Target]>) -> Self {
+        Self { targets, ..Self::default() }
+    }
+
     pub fn of(context: &NativeCallContext) -> Rc<Self> {
         let edge = context.tag().and_then(|tag| tag.read_lock::<Rc<Self>>());
         edge.expect("every call into Rhai has an edge").clone()
@@ -100,10 +106,10 @@ impl Edge {
             () if let Ok(text) = value.as_immutable_string_ref() => text.as_str().into(),
             () if let Some(handle) = value.read_lock::<Handle>() => handle.0.clone(),
             () if let Ok(map) = value.as_map_ref() => {
-                let entries = map.iter().map(|(key, value)| Ok((key.as_str(), self.to_value(value)?)));
-                Value::map(entries.collect::<Result<SmallVec<[_; 8]>>>()?)
+                let values = self.to_values(map.values())?;
+                Value::Map(Rc::new(Map::new(Shape::recent(map.keys().map(|key| key.as_str())), values)))
             }
-            () if let Ok(items) = value.as_array_ref() => self.to_values::<Vec<_>>(items.iter())?.into(),
+            () if let Ok(items) = value.as_array_ref() => self.to_values::<0>(items.iter())?.into_vec().into(),
             () if let Ok(flag) = value.as_bool() => flag.into(),
             () if value.is_unit() => Value::Unit,
             () if let Ok(float) = value.as_float() => self.float_value(float, value.tag()),
@@ -119,8 +125,19 @@ impl Edge {
         })
     }
 
-    pub fn to_values<'a, All: FromIterator<Value>>(&self, values: impl Iterator<Item = &'a Dynamic>) -> Result<All> {
-        values.map(|value| self.to_value(value)).collect()
+    #[inline]
+    pub fn to_values<'a, const INLINE: usize>(
+        &self,
+        values: impl ExactSizeIterator<Item = &'a Dynamic>,
+    ) -> Result<SmallVec<[Value; INLINE]>>
+    where
+        [Value; INLINE]: smallvec::Array<Item = Value>,
+    {
+        let mut all = SmallVec::with_capacity(values.len());
+        for value in values {
+            all.push(self.to_value(value)?);
+        }
+        Ok(all)
     }
 
     fn exact_float(&self, float: f64, json: &Json) -> Dynamic {
@@ -158,7 +175,7 @@ impl Edge {
     }
 
     fn func_of(&self, pointer: &FnPtr) -> Result<Value> {
-        let bound: SmallVec<_> = self.to_values(pointer.iter_curry())?;
+        let bound = self.to_values(pointer.curry().iter())?;
         match emit::function_id(pointer.fn_name()) {
             Some(id) => Ok(Closure::of(self.unit(), id, bound).into()),
             None => bound.into_iter().next().ok_or_else(|| Error::script("this is not a script's function")),

@@ -2,7 +2,7 @@
 //!
 //! Most take `()` first, because Rhai would lend a variable in that place and not hand it over.
 
-use std::rc::Rc;
+use std::{any::TypeId, rc::Rc};
 
 use rhai::{Array, Dynamic, FnPtr, NativeCallContext};
 use smallvec::SmallVec;
@@ -29,8 +29,12 @@ use crate::{
     value::Kind,
 };
 
-/// `(Target, [arguments])`: a call out of this file's Rhai code.
+/// `(number of a Target, arguments…)`: a call out of this file's Rhai code.
 pub const INVOKE: &str = "$invoke";
+/// Rhai's search for a function takes twice as long with each argument of any type.
+pub const MOST_INVOKED: usize = 4;
+/// `(number of a Target or handle of a function, [arguments])`: the same, for any number of them.
+pub const APPLY: &str = "$apply";
 /// `(receiver, [function, arguments])`: a call with the receiver as `this`.
 pub const METHOD: &str = "$method";
 /// `(receiver, [arguments])`: `receiver.call(arguments)`.
@@ -58,7 +62,6 @@ pub const MOVE: &str = "$move";
 /// Opens, in place, the total that a step of `reduce` was given.
 pub const UNSEAL: &str = "$unseal";
 
-#[derive(Clone)]
 pub enum Target {
     Script(FunctionId),
     Service(Rc<CallSite>),
@@ -70,7 +73,11 @@ pub enum Target {
 }
 
 pub fn register(natives: &mut Natives) {
-    natives.add(INVOKE, &[ANY, ANY], invoke);
+    for arity in 0..=MOST_INVOKED {
+        let types = [vec![TypeId::of::<i64>()], vec![ANY; arity]].concat();
+        natives.add(INVOKE, &types, |context, args| invoke(context, args[0], args[1..].iter().map(|arg| &**arg)));
+    }
+    natives.add(APPLY, &[ANY, ANY], |context, args| invoke(context, args[0], args[1].as_array_ref()?.iter()));
     natives.add(METHOD, &[ANY, ANY], call_method);
     natives.add(CALL, &[ANY, ANY], |context, args| match args[0].is_fnptr() {
         true => args[0].clone_cast::<FnPtr>().call_raw(context, None, args[1].take().cast::<Array>()),
@@ -150,22 +157,24 @@ fn open_all(edge: &Edge, value: &mut Dynamic) -> Result<()> {
     value.as_map_mut().map_or(Ok(()), |mut map| map.values_mut().try_for_each(|item| open_all(edge, item)))
 }
 
-/// A trampoline passes the handle of a function in place of a [`Target`].
-fn invoke(context: &NativeCallContext, args: &mut [&mut Dynamic]) -> RhaiResult {
+fn invoke<'a>(
+    context: &NativeCallContext,
+    callee: &Dynamic,
+    args: impl ExactSizeIterator<Item = &'a Dynamic>,
+) -> RhaiResult {
     let edge = Edge::of(context);
-    let values: SmallVec<[Value; 4]> = edge.to_values(args[1].as_array_ref()?.iter()).or_throw()?;
-    let target = args[0].read_lock::<Target>().map(|target| target.clone());
-    let result = match (target, Handle::value_of(args[0])) {
-        (Some(Target::Script(id)), _) => function::call(&edge.unit(), id, &[], &values),
-        (Some(Target::Service(site)), _) => site.observable(&values).map(Value::Observable),
-        (Some(Target::Host(function)), _) => return dispatch::run_host(&edge, function, &values),
-        (Some(Target::FunctionValue(id)), _) => Ok(Closure::of(edge.unit(), id, SmallVec::new()).into()),
-        (Some(Target::Constant(id)), _) => match edge.unit().tree.constants[id].get() {
+    let values = edge.to_values::<4>(args).or_throw()?;
+    let result = match callee.as_int().ok().and_then(|number| edge.targets.get(number as usize)) {
+        Some(Target::Script(id)) => function::call(&edge.unit(), *id, &[], &values),
+        Some(Target::Service(site)) => site.observable(&values).map(Value::Observable),
+        Some(Target::Host(function)) => return dispatch::run_host(&edge, function, &values),
+        Some(Target::FunctionValue(id)) => Ok(Closure::of(edge.unit(), *id, SmallVec::new()).into()),
+        Some(Target::Constant(id)) => match edge.unit().tree.constants[*id].get() {
             Some(constant) => Ok(constant.to_value()),
             None => return mistake("it uses a constant that comes later".into()),
         },
-        (None, Some(Value::Func(func))) => func.call(&values),
-        (None, _) => return mistake("this is not a function".into()),
+        None if let Some(Value::Func(func)) = Handle::value_of(callee) => func.call(&values),
+        None => return mistake("this is not a function".into()),
     };
     Ok(edge.to_dynamic(&result.or_throw()?))
 }

@@ -44,6 +44,7 @@ pub fn parse(text: &str) -> Result<AST, ParseError> {
 #[derive(Default)]
 pub struct File {
     module: Option<Rc<Module>>,
+    targets: Rc<[intrinsics::Target]>,
     /// Kept between calls for what they have cached. A suspended call holds its own.
     #[expect(clippy::vec_box, reason = "a session is large, and moves at every call")]
     idle: RefCell<Vec<Box<Session>>>,
@@ -52,6 +53,7 @@ pub struct File {
 struct Session {
     global: GlobalRuntimeState,
     caches: Caches,
+    variables: rhai::Scope<'static>,
     edge: Rc<Edge>,
 }
 
@@ -59,7 +61,8 @@ const IDLE_SESSIONS: usize = 4;
 
 impl File {
     pub fn new(tree: &Tree, file: usize) -> Self {
-        Self { module: Some(Rc::new(emit::module(tree, file))), idle: RefCell::default() }
+        let (module, targets) = emit::module(tree, file);
+        Self { module: Some(Rc::new(module)), targets: targets.into(), idle: RefCell::default() }
     }
 
     fn call<'a>(
@@ -69,7 +72,11 @@ impl File {
         args: impl Iterator<Item = &'a Value>,
         site: Option<&Site>,
     ) -> Result<Value> {
-        let args = |edge: &Edge| args.map(|arg| edge.to_dynamic(arg)).collect();
+        let args = |edge: &Edge| {
+            let mut all = SmallVec::new();
+            args.for_each(|arg| all.push(edge.to_dynamic(arg)));
+            all
+        };
         self.call_with(unit, name, args, |edge, result| edge.to_value(&result), site)
     }
 
@@ -84,17 +91,17 @@ impl File {
         let engine = engine::get();
         let idle = self.idle.borrow_mut().pop();
         let mut session = idle.unwrap_or_else(|| {
-            let (mut global, edge) = (engine.new_global_runtime_state(), Rc::new(Edge::default()));
+            let (mut global, edge) = (engine.new_global_runtime_state(), Rc::new(Edge::new(self.targets.clone())));
             global.lib.extend(self.module.clone());
             global.tag = Dynamic::from(edge.clone());
-            Box::new(Session { global, caches: Caches::new(), edge })
+            Box::new(Session { global, caches: Caches::new(), variables: rhai::Scope::new(), edge })
         });
-        let Session { global, caches, edge } = &mut *session;
+        let Session { global, caches, variables, edge } = &mut *session;
         edge.begin(unit);
         let mut args = args(edge);
         let mut args: SmallVec<[&mut Dynamic; 4]> = args.iter_mut().collect();
-        let result = EvalContext::new(&engine, global, caches, &mut rhai::Scope::new(), None)
-            .call_fn_raw(name, false, false, &mut args);
+        let result =
+            EvalContext::new(&engine, global, caches, variables, None).call_fn_raw(name, false, false, &mut args);
         let result = match result {
             Ok(value) => convert_result(edge, value),
             Err(error) => Err(errors::to_error(*error, edge, site)),

@@ -14,7 +14,7 @@ use crate::{
             dispatch::MEMBER,
             entry_name,
             handle::{GET, SET, WRITE_BACK},
-            intrinsics::{ASSIGNED, CALL, CAPTURE, INVOKE, METHOD, NEST, TEXT, Target},
+            intrinsics::{APPLY, ASSIGNED, CALL, CAPTURE, INVOKE, METHOD, MOST_INVOKED, NEST, TEXT, Target},
         },
         names::GETTERS,
         tree::{Access, Callee, Constant, Expr, FunctionId, Kind, Logic, Slot, Step, Variable, line_of},
@@ -48,7 +48,7 @@ impl Emitter<'_> {
         match &expr.kind {
             Kind::Literal(constant) => literal(constant, at).unwrap_or(Rhai::Unit(at)),
             Kind::Constant(id, _) => (self.tree.constants[*id].get().and_then(|constant| literal(constant, at)))
-                .unwrap_or_else(|| invoke(Target::Constant(*id), Vec::new(), at)),
+                .unwrap_or_else(|| self.invoke(Target::Constant(*id), Vec::new(), at)),
             Kind::Variable(variable) => self.variable(variable, at),
             Kind::This => Rhai::ThisPtr(at),
             Kind::Interpolation(parts) => {
@@ -62,7 +62,7 @@ impl Emitter<'_> {
                     entries.iter().map(|(key, value)| (Ident { name: key.into(), pos: at }, self.unchecked(value)));
                 Rhai::Map(Box::new((entries.collect(), template)), at)
             }
-            Kind::Function(id, _) if !self.is_local(*id) => invoke(Target::FunctionValue(*id), Vec::new(), at),
+            Kind::Function(id, _) if !self.is_local(*id) => self.invoke(Target::FunctionValue(*id), Vec::new(), at),
             Kind::Function(id, captures) => {
                 let mut args = vec![pointer(*id, at)];
                 args.extend(captures.iter().map(|captured| call(CAPTURE, [self.variable(captured, at)], at)));
@@ -77,6 +77,16 @@ impl Emitter<'_> {
             },
             _ => Rhai::Stmt(Box::new(self.block(expr))),
         }
+    }
+
+    fn invoke(&mut self, target: Target, mut args: Vec<Rhai>, at: Position) -> Rhai {
+        let number = Rhai::IntegerConstant(self.targets.len() as i64, at);
+        self.targets.push(target);
+        if args.len() > MOST_INVOKED {
+            return call(APPLY, [number, Rhai::Array(args.into(), at)], at);
+        }
+        args.insert(0, number);
+        call(INVOKE, args, at)
     }
 
     fn is_local(&self, function: usize) -> bool {
@@ -112,12 +122,12 @@ impl Emitter<'_> {
                 let name = function_name(*id);
                 Rhai::FnCall(call_node(&name, FnCallHashes::from_hash(hash(&name, args.len())), args), at)
             }
-            Callee::Script(id) => invoke(Target::Script(*id), args, at),
+            Callee::Script(id) => self.invoke(Target::Script(*id), args, at),
             Callee::Service(service) => {
                 let site = Site { line: line_of(at), ..self.function.site.clone() };
-                invoke(Target::Service(CallSite::new(service.clone(), site)), args, at)
+                self.invoke(Target::Service(CallSite::new(service.clone(), site)), args, at)
             }
-            Callee::Host(function) => invoke(Target::Host(function), args, at),
+            Callee::Host(function) => self.invoke(Target::Host(function), args, at),
             Callee::Named(named) => call(&entry_name(named), args, at),
             Callee::Operator(symbol) => {
                 let mut node = call_node(symbol, native(symbol, args.len()), args);
@@ -200,10 +210,6 @@ fn link(lhs: Rhai, steps: &[Step], rhs: Rhai) -> Rhai {
 fn pointer(id: FunctionId, at: Position) -> Rhai {
     let pointer = FnPtr::new(function_name(id).as_str()).expect("our names are identifiers");
     Rhai::DynamicConstant(Box::new(pointer.into()), at)
-}
-
-fn invoke(target: Target, args: Vec<Rhai>, at: Position) -> Rhai {
-    call(INVOKE, [Rhai::DynamicConstant(Box::new(Dynamic::from(target)), at), Rhai::Array(args.into(), at)], at)
 }
 
 /// `None` for a constant that needs an edge to be converted.
