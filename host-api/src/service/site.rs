@@ -29,6 +29,7 @@ pub struct CallSite {
     pub call: Arc<Call>,
     pub site: Site,
     pub(super) label: Arc<Label>,
+    pub(super) last_batch: batch::Shortcut,
     local: OnceCell<Rc<Local>>,
 }
 
@@ -51,7 +52,7 @@ struct Invocation {
 impl CallSite {
     pub fn new(call: Arc<Call>, site: Site) -> Rc<Self> {
         let label = Arc::new(Label { service: call.service.clone(), call: call.name.clone(), site: site.clone() });
-        Rc::new(Self { call, site, label, local: OnceCell::new() })
+        Rc::new(Self { call, site, label, last_batch: Default::default(), local: OnceCell::new() })
     }
 
     /// Describes the call; `args` has one value for each parameter. It has no effect.

@@ -23,7 +23,7 @@ pub struct Document {
     handles: AtomicUsize,
     /// Valid UTF-8, in this block or in `owner`.
     text: NonNull<[u8]>,
-    node_count: u32,
+
     /// Of the block, in nodes.
     capacity: u32,
     rare: Option<Box<Rare>>,
@@ -69,7 +69,7 @@ impl Json {
                     NonNull::slice_from_raw_parts(NonNull::new_unchecked(copy), text.len())
                 }
             };
-            start.cast::<Document>().write(Document { handles: AtomicUsize::new(1), text, node_count, capacity, rare });
+            start.cast::<Document>().write(Document { handles: AtomicUsize::new(1), text, capacity, rare });
             Ok(Self(NonNull::new_unchecked(start.add(node_count as usize - 1))))
         }
     }
@@ -92,21 +92,29 @@ impl Json {
         unsafe { self.start().cast().as_ref() }
     }
 
-    /// The nodes at these places.
+    /// An array's or object's header and its children; for any other value, nothing.
     #[inline]
-    pub(super) fn nodes(&self, first: u32, count: u32) -> &[Node] {
-        assert!(first as usize >= HEAD && u64::from(first) + u64::from(count) <= u64::from(self.document().node_count));
-        // SAFETY: just checked.
-        unsafe { NonNull::slice_from_raw_parts(self.start().add(first as usize), count as usize).as_ref() }
+    pub(super) fn contents(&self) -> Option<(&Node, &[Node])> {
+        let header = self.node().header()?;
+        // SAFETY: the index gives a container the place of its header, and puts its children after that.
+        unsafe {
+            let header = self.start().add(header as usize);
+            Some((
+                header.as_ref(),
+                NonNull::slice_from_raw_parts(header.add(1), header.as_ref().child_count() as usize).as_ref(),
+            ))
+        }
     }
 
-    /// The value whose node is at this place.
+    /// The value of a node that is this one's or one of its children.
     #[inline]
-    pub(super) fn at(&self, place: u32) -> Self {
-        assert_eq!(self.nodes(place, 1)[0].place, place);
+    pub(super) fn at(&self, node: &Node) -> Self {
+        // Made from the block's own pointer, which may reach all of the block.
+        let pointer = self.start().as_ptr().wrapping_add(node.place as usize);
+        assert!(ptr::eq(pointer, node));
         self.document().handles.fetch_add(1, Ordering::Relaxed);
-        // SAFETY: the place is within the block, and its node leads back to the block's start.
-        Self(unsafe { self.start().add(place as usize) })
+        // SAFETY: it equals a reference, and its node leads back to this block's start.
+        Self(unsafe { NonNull::new_unchecked(pointer) })
     }
 }
 

@@ -48,6 +48,12 @@ const ODD_KEY: u8 = u8::MAX;
 impl Node {
     const BLANK: Self = Self { start: 0, end: 0, place: 0, key_distance: 0, key_len: 0, tag: Tag::Null };
 
+    /// Rules out most members by the length of their key alone.
+    #[inline]
+    pub fn may_have_key(&self, len: usize) -> bool {
+        usize::from(self.key_len) == len || self.key_len == ODD_KEY
+    }
+
     /// Its offset and its length.
     #[inline]
     pub fn plain_key(&self) -> Option<(usize, usize)> {
@@ -55,8 +61,8 @@ impl Node {
     }
 
     #[inline]
-    pub fn header(&self) -> u32 {
-        self.end
+    pub fn header(&self) -> Option<u32> {
+        matches!(self.tag, Tag::Array | Tag::Object).then_some(self.end)
     }
 
     #[inline]

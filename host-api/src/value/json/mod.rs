@@ -48,8 +48,7 @@ impl Json {
     #[inline]
     pub fn text(&self) -> &str {
         let node = self.node();
-        let end = if matches!(node.tag, Tag::Array | Tag::Object) { self.header().end } else { node.end };
-        self.document().slice(node.start, end)
+        self.document().slice(node.start, self.contents().map_or(node.end, |(header, _)| header.end))
     }
 
     pub fn bytes(&self) -> Bytes {
@@ -94,17 +93,17 @@ impl Json {
     /// The elements of an array, still in shareable form.
     pub fn elements(&self) -> impl Iterator<Item = Json> {
         let nodes = if self.kind() == Kind::Array { self.children() } else { &[] };
-        nodes.iter().map(|node| self.at(node.place))
+        nodes.iter().map(|node| self.at(node))
     }
 
     /// The member of an object with this key, still in shareable form.
     pub fn field(&self, key: &str) -> Option<Json> {
-        (self.kind() == Kind::Map).then(|| self.find(key)).flatten().map(|node| self.at(node.place))
+        (self.kind() == Kind::Map).then(|| self.find(key)).flatten().map(|node| self.at(node))
     }
 
     #[inline]
     pub(super) fn child_count(&self) -> usize {
-        self.header().child_count() as usize
+        self.children().len()
     }
 
     #[inline]
@@ -112,7 +111,6 @@ impl Json {
         self.children().get(index).map(|node| self.value_of(node))
     }
 
-    #[inline]
     pub(super) fn member(&self, key: &str) -> Option<Value> {
         self.find(key).map(|node| self.value_of(node))
     }
@@ -131,35 +129,37 @@ impl Json {
             members.dedup_by(|a, b| a.1 == b.1);
             members.into_iter().map(|(member, _)| member as u32).collect::<Vec<u32>>()
         };
-        if self.child_count() <= WIDE {
-            return Cow::Owned(sort());
+        match self.contents().filter(|(_, members)| members.len() > WIDE) {
+            Some((header, _)) => Cow::Borrowed(self.document().wide(header.wide_slot()).get_or_init(|| sort().into())),
+            None => Cow::Owned(sort()),
         }
-        Cow::Borrowed(self.document().wide(self.header().wide_slot()).get_or_init(|| sort().into()))
     }
 
-    #[inline]
+    /// From the back, because the last duplicate wins.
+    #[inline(always)]
     fn find(&self, key: &str) -> Option<&Node> {
-        let (text, members) = (self.document().bytes(), self.children());
-        if members.len() > WIDE {
-            return self.search(key);
+        let members = self.children();
+        if members.len() <= WIDE {
+            for member in members.iter().rev().filter(|member| member.may_have_key(key.len())) {
+                let Some((start, len)) = member.plain_key() else { return self.search(key) };
+                if is_same(&self.document().bytes()[start..start + len], key.as_bytes()) {
+                    return Some(member);
+                }
+            }
+            return None;
         }
-        // From the back, because the last duplicate wins.
-        members.iter().rev().find(|node| match node.plain_key() {
-            Some((start, len)) => len == key.len() && is_same(&text[start..start + len], key.as_bytes()),
-            None => self.has_key(node, key),
-        })
+        self.search(key)
     }
 
     #[cold]
     fn search(&self, key: &str) -> Option<&Node> {
-        let (members, sorted) = (self.children(), self.sorted_members());
+        let members = self.children();
+        if members.len() <= WIDE {
+            return members.iter().rfind(|member| self.key_of(member) == key);
+        }
+        let sorted = self.sorted_members();
         let found = sorted.binary_search_by(|&member| (*self.key_of(&members[member as usize])).cmp(key)).ok()?;
         Some(&members[sorted[found] as usize])
-    }
-
-    #[cold]
-    fn has_key(&self, member: &Node, key: &str) -> bool {
-        self.key_of(member) == key
     }
 
     fn key_of(&self, member: &Node) -> Cow<'_, str> {
@@ -169,7 +169,7 @@ impl Json {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn value_of(&self, node: &Node) -> Value {
         match node.tag {
             Tag::Null => Value::Unit,
@@ -183,19 +183,13 @@ impl Json {
                     digits => -negated(digits),
                 })
             }
-            _ => Value::Json(self.at(node.place)),
+            _ => Value::Json(self.at(node)),
         }
-    }
-
-    /// Only for an array or an object, as is `children`.
-    #[inline]
-    fn header(&self) -> &Node {
-        &self.nodes(self.node().header(), 1)[0]
     }
 
     #[inline]
     fn children(&self) -> &[Node] {
-        self.nodes(self.node().header() + 1, self.header().child_count())
+        self.contents().map_or(&[], |(_, children)| children)
     }
 }
 
@@ -205,7 +199,9 @@ fn is_same(a: &[u8], b: &[u8]) -> bool {
     match (a.len(), b.len()) {
         (4..=8, 4..=8) => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
         (2..=3, 2..=3) => a.first_chunk::<2>() == b.first_chunk() && a.last() == b.last(),
-        _ => a == b,
+
+        (9..=16, 9..=16) => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+        _ => a.iter().eq(b),
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
     cell::{Cell, RefCell},
     future::poll_fn,
     pin::pin,
-    rc::Rc,
+    rc::{Rc, Weak},
     task::{Context, Poll, ready},
 };
 
@@ -30,6 +30,7 @@ use crate::{
         outgoing::Draft,
         reply::{Answer, Payload, Reply},
         request::Ongoing,
+        site::Args,
         template::Arguments,
     },
     trace::{Outcome, SpanIndex},
@@ -42,7 +43,13 @@ pub struct Group {
     earlier: Ongoing<Id, (Rc<Batch>, u32)>,
 }
 
+/// The batch that a line last joined. Its next call mostly joins the same, and then needs no key.
+#[derive(Default)]
+pub struct Shortcut(RefCell<Weak<Batch>>);
+
 struct Batch {
+    /// Unless ids may be in earlier batches too: its request, and the arguments of its first call.
+    origin: Option<(Weak<Scope>, Args)>,
     flight: Rc<Flight>,
     ids: RefCell<Ids>,
     /// It is full or on its way, and takes no new ids.
@@ -63,23 +70,45 @@ pub struct Member {
 #[inline]
 pub fn join(site: &Rc<CallSite>, settings: &BatchSettings, values: &[Value], scope: &Rc<Scope>) -> Result<Member> {
     let args = Arguments { open: Some(settings.param), ..site.arguments(values) };
-    let key = Key::within_request(&site.call, args)?;
+    let last = site.last_batch.0.borrow().upgrade().filter(|batch| batch.surely_takes(args, scope));
     let (batch, slot, weight) = budget::apart(|| {
         let (id, is_quoted) = Id::of_argument(args, settings.param)?;
-        let mut groups = scope.calls.batches.borrow_mut();
-        if let Some((batch, slot)) = groups.get_mut(&key).and_then(|group| group.place(&id, is_quoted, settings.max)) {
-            return Ok((batch, slot, id.weight()));
-        }
-        let batch = Batch::start(site, settings, args, scope)?;
-        let group = groups.entry(key.clone(), Group::goes_on);
-        let group = group.or_insert_with(|| Group { latest: batch.clone(), earlier: Ongoing::default() });
-        group.move_on_to(batch.clone());
-        let slot = batch.add(&id, is_quoted, settings.max);
+        let (slot, batch) = match last {
+            Some(batch) => (batch.add(&id, is_quoted, settings.max), batch),
+            None => find_place(site, settings, args, scope, &id, is_quoted)?,
+        };
         Result::<_>::Ok((batch, slot, id.weight()))
     })?;
     budget::adopt(weight as usize);
     site.local().counters.count(Outcome::Batched);
     Ok(Member { ticket: batch.flight.ticket(batch.span_of(site, scope)), batch, slot, weight })
+}
+
+#[inline(never)]
+fn find_place(
+    site: &Rc<CallSite>,
+    settings: &BatchSettings,
+    args: Arguments<'_>,
+    scope: &Rc<Scope>,
+    id: &Id,
+    is_quoted: bool,
+) -> Result<(u32, Rc<Batch>)> {
+    let key = Key::within_request(&site.call, args)?;
+    let mut groups = scope.calls.batches.borrow_mut();
+    let known = groups.get_mut(&key);
+    let is_first = known.is_none();
+    let (batch, slot) = match known.and_then(|group| group.place(id, is_quoted, settings.max)) {
+        Some(place) => place,
+        None => {
+            let batch = Batch::start(site, settings, args, scope, is_first)?;
+            let group = groups.entry(key, Group::goes_on);
+            let group = group.or_insert_with(|| Group { latest: batch.clone(), earlier: Ongoing::default() });
+            group.move_on_to(batch.clone());
+            (batch.clone(), batch.add(id, is_quoted, settings.max))
+        }
+    };
+    site.last_batch.0.replace(Rc::downgrade(&batch));
+    Ok((slot, batch))
 }
 
 impl Group {
@@ -121,10 +150,14 @@ impl Batch {
         settings: &BatchSettings,
         args: Arguments<'_>,
         scope: &Rc<Scope>,
+        is_first: bool,
     ) -> Result<Rc<Self>> {
         let draft = Draft::new(&site.call.settings, settings, args, scope)?;
         scope.count_call()?;
+        let comparable =
+            |value: &Value| if matches!(value, Value::Int(_) | Value::Str(_)) { value.clone() } else { Value::Unit };
         let batch = Rc::new(Self {
+            origin: is_first.then(|| (Rc::downgrade(scope), args.values.iter().map(comparable).collect())),
             flight: Flight::new(draft.request.weight()),
             ids: RefCell::new(Ids::new(settings.max)),
             is_closed: Cell::new(false),
@@ -138,6 +171,21 @@ impl Batch {
             }
         });
         Ok(batch)
+    }
+
+    #[inline]
+    fn surely_takes(&self, args: Arguments<'_>, scope: &Rc<Scope>) -> bool {
+        let Some((owner, first)) = &self.origin else { return false };
+        let is_same = |(index, pair): (usize, (&Value, &Value))| match pair {
+            _ if args.open == Some(index) => true,
+            (Value::Int(a), Value::Int(b)) => a == b,
+            (Value::Str(a), Value::Str(b)) => std::ptr::eq::<str>(&**a, &**b),
+            _ => false,
+        };
+        owner.as_ptr() == Rc::as_ptr(scope)
+            && !self.is_closed.get()
+            && self.flight.is_joinable()
+            && first.iter().zip(args.values).enumerate().all(is_same)
     }
 
     async fn send(&self, site: &CallSite, scope: &Scope, draft: Draft) -> Report {
