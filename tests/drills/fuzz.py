@@ -126,13 +126,13 @@ class Generator:
         return bytes(body)
 
 
-def post(host: Host, path: str, body: bytes) -> tuple[int, bytes]:
+def post(host: Host, path: str, body: bytes) -> tuple[int, bytes, str | None]:
     connection = http.client.HTTPConnection(*host.address, timeout=2)
     try:
         connection.request("POST", path, body, {"content-type": "application/json"})
         response = connection.getresponse()
         is_stream = response.getheader("content-length") is None
-        return response.status, b"" if is_stream else response.read()
+        return response.status, b"" if is_stream else response.read(), response.getheader("x-weft-release")
     finally:
         connection.close()
 
@@ -142,9 +142,12 @@ def fault_in(hosts: list[Host], path: str, script: str, body: bytes) -> str | No
         answers = [post(host, path, body) for host in hosts]
     except (OSError, http.client.HTTPException) as error:
         return f"no answer: {error!r}"
-    if UNSTABLE.search(script) or any(status in (503, 504) or b'"limit"' in text for status, text in answers):
+    # One host may not have swapped yet.
+    if answers[0][2] != answers[1][2]:
         return None
-    first, second = [(status, re.sub(rb'"request_id":"\w+"', b"", text)) for status, text in answers]
+    if UNSTABLE.search(script) or any(status in (503, 504) or b'"limit"' in text for status, text, _ in answers):
+        return None
+    first, second = [(status, re.sub(rb'"request_id":"\w+"', b"", text)) for status, text, _ in answers]
     return None if first == second or same_json(first[1], second[1]) else f"{first!r:.300} is not {second!r:.300}"
 
 
@@ -174,7 +177,7 @@ def main() -> None:
                 wait_until("the batch is live", lambda mark=mark: all(post(h, "/mark", b"0")[1] == mark for h in hosts))  # type: ignore[misc]
                 for name, script in batch.items():
                     for body in (generator.body() for _ in range(3)):
-                        # A second try, in case one host had not yet swapped.
+                        # A second try, in case both still had the script before, which may use the clock.
                         if (fault := fault_in(hosts, f"/{name}", script, body)) and (
                             "no answer" in fault or fault_in(hosts, f"/{name}", script, body)
                         ):
