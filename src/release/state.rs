@@ -5,17 +5,20 @@ use std::{
     io::{self, ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
+use tokio::sync::Semaphore;
 
 /// The version of the state folder's layout, and of a store's.
 pub const FORMAT: &str = "1";
 pub const ADMIN_URL: &str = "admin-url";
 pub const ADMIN_TOKEN: &str = "admin-token";
+const DISK_THREADS: usize = 4;
 
 /// A folder whose files are replaced whole or not at all, and readable by their owner alone.
 #[derive(Clone)]
@@ -125,7 +128,15 @@ fn make_folder(path: &Path) -> io::Result<()> {
 }
 
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    // A thread keeps pages of its own, so one for each of many apps that change at once would cost hundreds of MiB.
+    thread_local!(static TURNS: Arc<Semaphore> = Arc::new(Semaphore::new(DISK_THREADS)));
+    let turn = TURNS.with(Arc::clone).acquire_owned();
+    // A task of its own, so that a caller that is not being polled holds no turn.
+    let done = tokio::spawn(async move {
+        let _turn = turn.await;
+        tokio::task::spawn_blocking(work).await
+    });
+    done.await??
 }
 
 pub fn random_hex(bytes: usize) -> String {
