@@ -148,7 +148,12 @@ def fault_in(hosts: list[Host], path: str, script: str, body: bytes) -> str | No
     if UNSTABLE.search(script) or any(status in (503, 504) or b'"limit"' in text for status, text, _ in answers):
         return None
     first, second = [(status, re.sub(rb'"request_id":"\w+"', b"", text)) for status, text, _ in answers]
-    return None if first == second or same_json(first[1], second[1]) else f"{first!r:.300} is not {second!r:.300}"
+    if first == second or same_json(first[1], second[1]):
+        return None
+    # A script that does not load leaves the one before in service, which may answer at random.
+    if first[0] == second[0] == 200 and post(hosts[0], path, body) != answers[0]:
+        return None
+    return f"{first!r:.300} is not {second!r:.300}"
 
 
 def same_json(first: bytes, second: bytes) -> bool:
