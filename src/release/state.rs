@@ -68,10 +68,7 @@ impl StateFolder {
     }
 
     pub fn read(&self, name: &str) -> io::Result<Option<String>> {
-        match fs::read(self.path(name)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            bytes => Ok(Some(String::from_utf8_lossy(&bytes?).into_owned())),
-        }
+        Ok(if_found(fs::read(self.path(name)))?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
@@ -125,6 +122,13 @@ impl StateFolder {
 
 fn make_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, ErrorKind, Read},
+    io::{self, Read},
     sync::Arc,
 };
 
@@ -13,7 +13,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 
 use super::{ABSENT, Entry, Revision, Store};
-use crate::release::state::{StateFolder, off_thread};
+use crate::release::state::{StateFolder, if_found, off_thread};
 
 #[derive(Clone)]
 pub struct Disk {
@@ -111,12 +111,5 @@ impl Store for Disk {
             }
             Ok(())
         })
-    }
-}
-
-fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
     }
 }
