@@ -223,9 +223,7 @@ fn default_name(admin_url: &str) -> String {
 }
 
 pub fn host_name() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the buffer is valid for the length given.
-    let status = unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
-    let name = std::ffi::CStr::from_bytes_until_nul(&name).ok().filter(|name| status == 0 && !name.is_empty());
-    name.map_or("localhost".into(), |name| name.to_string_lossy().into_owned())
+    let system = rustix::system::uname();
+    let name = system.nodename();
+    if name.is_empty() { "localhost".into() } else { name.to_string_lossy().into_owned() }
 }
