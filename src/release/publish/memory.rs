@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::release::{
-    record::{Action, AppRecord},
+    record::{Action, AppRecord, Event},
     watcher::{Candidate, RootId},
 };
 
@@ -29,6 +29,16 @@ pub struct AppMemory {
     /// Newer own files that have not been published, and the record's version when they were first seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delayed: Option<(Arc<str>, u64)>,
+    /// Noted before the store is changed, since the node may die, or lose the answer, before it settles.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    underway: Option<Attempt>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Attempt {
+    content: Option<Content>,
+    /// The version of the app's record before it.
+    since: u64,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -37,9 +47,33 @@ pub struct Content {
     pub own: Arc<str>,
 }
 
+impl Content {
+    fn of(candidate: &Arc<Candidate>) -> Self {
+        Self { release: candidate.id.clone(), own: candidate.own.clone() }
+    }
+}
+
 impl AppMemory {
+    /// Settles the last attempt if the record shows that it went through, and begins the next if one is due.
+    pub fn attempt(&mut self, candidate: Option<&Arc<Candidate>>, record: &AppRecord) {
+        if let Some(Attempt { content, since }) = &self.underway {
+            let release = content.as_ref().map(|content| &content.release);
+            let is_it = |event: &&Event| event.is_by_folder() && event.release.as_ref() == release;
+            if let Some(event) = record.events_after(*since).find(is_it) {
+                *self = Self { settled: content.clone(), version: event.version, ..Self::default() };
+            }
+        }
+        let content = candidate.map(Content::of);
+        if content == self.settled {
+            self.underway = None;
+        } else if self.underway.as_ref().is_none_or(|attempt| attempt.content != content) {
+            self.underway = Some(Attempt { content, since: record.version });
+        }
+    }
+
     pub fn settle(&mut self, candidate: Option<&Arc<Candidate>>, record: &AppRecord) {
-        let settled = candidate.map(|it| Content { release: it.id.clone(), own: it.own.clone() });
+        let settled = candidate.map(Content::of);
+        self.underway.take_if(|attempt| attempt.content == settled);
         if self.settled != settled {
             (self.settled, self.version) = (settled, record.version);
         }

@@ -28,8 +28,8 @@ pub struct Publisher {
     node: Arc<Releases>,
     outlooks: watch::Receiver<Outlook>,
     memory: Memory,
-    /// Without a memory, nothing tells a stale folder from a changed one.
-    has_memory: bool,
+    /// What is on disk. Without it, nothing tells a stale folder from a changed one.
+    noted: Option<Memory>,
     refusals: BTreeMap<String, Refusal>,
     must_retry: bool,
     is_retrying: bool,
@@ -44,9 +44,9 @@ struct Refusal {
 
 impl Publisher {
     pub fn new(node: Arc<Releases>) -> Self {
-        let (memory, outlooks) = (node.notes.recall::<Memory>(memory::FILE), node.outlook.subscribe());
-        let (has_memory, memory) = (memory.is_some(), memory.unwrap_or_default());
-        Self { node, outlooks, memory, has_memory, refusals: BTreeMap::new(), must_retry: false, is_retrying: false }
+        let (noted, outlooks) = (node.notes.recall::<Memory>(memory::FILE), node.outlook.subscribe());
+        let memory = noted.clone().unwrap_or_default();
+        Self { node, outlooks, memory, noted, refusals: BTreeMap::new(), must_retry: false, is_retrying: false }
     }
 
     pub async fn run(mut self) {
@@ -65,9 +65,18 @@ impl Publisher {
         // An empty folder that is not the one that held the apps is a volume that failed to mount, or the like.
         let is_real = |it: &Arc<Scripts>| !it.apps.is_empty() || self.memory.root.is_none_or(|root| root == it.root);
         let Some(scripts) = scripts.filter(is_real) else { return };
-        let remembered = self.memory.clone();
         self.memory.root = Some(scripts.root);
         self.refusals.retain(|app, refusal| scripts.apps.get(app) == Some(&refusal.candidate));
+        let apps = Vec::from_iter(BTreeSet::from_iter(scripts.apps.keys().chain(self.memory.apps.keys()).cloned()));
+        if self.require_store().is_ok() {
+            for app in &apps {
+                let record = self.node.catalog(app).record();
+                self.memory.apps.entry(app.clone()).or_default().attempt(scripts.apps.get(app), &record);
+            }
+        }
+        if self.noted.is_some() {
+            self.note().await;
+        }
 
         match waiting {
             Some(waiting) if self.can_make_way(&scripts, &waiting).await => {
@@ -75,18 +84,20 @@ impl Publisher {
                 // The rest are checked against the new config, once it is in use.
                 self.must_retry = true;
             }
-            _ => {
-                let apps = BTreeSet::from_iter(scripts.apps.keys().chain(self.memory.apps.keys()).cloned());
-                self.publish_all(apps.into_iter().collect(), &scripts, &config).await;
-            }
+            _ => self.publish_all(apps, &scripts, &config).await,
         }
 
         let problems = self.refusals.iter().map(|(app, refusal)| (app.clone(), refusal.problems.clone())).collect();
         self.node.report.send_modify(|report| report.folder_problems = problems);
-        let is_first_memory = !self.has_memory && !self.must_retry;
-        if is_first_memory || self.has_memory && self.memory != remembered {
-            self.has_memory = true;
+        if self.noted.is_some() || !self.must_retry {
+            self.note().await;
+        }
+    }
+
+    async fn note(&mut self) {
+        if self.noted.as_ref() != Some(&self.memory) {
             self.node.notes.note(memory::FILE, &self.memory).await;
+            self.noted = Some(self.memory.clone());
         }
     }
 
@@ -171,7 +182,7 @@ impl Publisher {
         }
         self.require_store()?;
         // A name that cannot be an app's must not become a key. Loading says what is wrong with it.
-        let may_be_stale = !self.has_memory && memory.settled.is_none() && content::check_app_name(app).is_ok();
+        let may_be_stale = self.noted.is_none() && memory.settled.is_none() && content::check_app_name(app).is_ok();
         let is_news = |record: &AppRecord| {
             // Restored files undo what their loss did, and nothing that people have done.
             let is_held = is_restored && record.history.last().is_some_and(|event| !event.is_by_folder());

@@ -117,6 +117,11 @@ impl Selector {
         let choices = self.choose(&head, &config, |_| true).await;
         let is_incomplete = choices.values().flat_map(|it| &it.problems).any(|it| it.kind == ProblemKind::Unavailable);
         self.alarm = breakers::apply(&head, &config).into_iter().chain(is_incomplete.then_some(RETRY)).min();
+        // Noted first, so that a node that is killed never comes back with less than it has served.
+        if is_new_config {
+            self.configs.remember(&self.node).await;
+        }
+        self.remember(&head, &choices, &remembered).await;
         self.serve(&config, &choices);
         // A node that has served before is of more use with an app missing than out of service.
         if head.is_known && (!is_incomplete || remembered.values().any(|app| app.served.is_some())) {
@@ -126,15 +131,11 @@ impl Selector {
 
         if is_new_config {
             tracing::info!("config {} is in use", config.hash);
-            self.configs.remember(&self.node).await;
         } else if waiting.is_some() && self.node.report.borrow().config_problems != config_problems {
             tracing::error!("the config is refused while live releases fail against it{}", listed(&config_problems));
         }
         let changed = self.report(&head, &config, config_problems, choices);
         self.node.outlook.send_replace(Outlook { config, waiting, scripts: snapshot.scripts });
-        if self.memory != remembered {
-            self.node.notes.note(memory::FILE, &self.memory).await;
-        }
         for app in changed {
             if let Err(error) = self.node.catalog(&app).sweep_copy().await {
                 tracing::warn!("cannot delete old releases from the local copy: {error:#}");
@@ -176,6 +177,17 @@ impl Selector {
         with_new.into_iter().map(diagnostics).collect()
     }
 
+    async fn remember(&mut self, head: &Head, choices: &BTreeMap<String, Choice>, remembered: &Memory) {
+        for (app, choice) in choices {
+            if choice.live.is_some() || head.apps[app].live.is_none() {
+                self.memory.entry(app.clone()).or_default().served = choice.live_release().cloned();
+            }
+        }
+        if self.memory != *remembered {
+            self.node.notes.note(memory::FILE, &self.memory).await;
+        }
+    }
+
     fn serve(&self, config: &Arc<Config>, choices: &BTreeMap<String, Choice>) {
         let serving = |(app, choice): (&String, &Choice)| {
             Some((app.clone(), Serving { live: choice.live.clone()?, canary: choice.canary.clone() }))
@@ -195,7 +207,7 @@ impl Selector {
 
     /// Logs what is new, and returns the apps that have changed.
     fn report(
-        &mut self,
+        &self,
         head: &Head,
         config: &Config,
         config_problems: Vec<Diagnostic>,
@@ -206,9 +218,6 @@ impl Selector {
             (report.config, report.config_problems) = (config.hash.clone(), config_problems);
             for (app, choice) in choices {
                 let (record, live) = (&head.apps[&app], choice.live_release().cloned());
-                if live.is_some() || record.live.is_none() {
-                    self.memory.entry(app.clone()).or_default().served.clone_from(&live);
-                }
                 let canary = choice.canary.map(|canary| canary.app.release.clone());
                 let new = AppReport { version: record.version, live, canary, problems: choice.problems };
                 let old = report.apps.entry(app.clone()).or_default();

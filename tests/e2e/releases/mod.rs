@@ -2,6 +2,7 @@
 
 mod both_stores;
 mod config;
+mod crashes;
 mod fleet_faults;
 mod formats;
 mod reloading;
