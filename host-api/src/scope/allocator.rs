@@ -49,5 +49,6 @@ unsafe impl GlobalAlloc for Counting {
 
 /// Gives this thread's free pages back to the system, which an idle thread would never do itself.
 pub fn return_free_memory() {
+    crate::value::shrink_document_slots();
     mimalloc::collect(true);
 }

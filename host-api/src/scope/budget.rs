@@ -65,6 +65,12 @@ pub fn spend(ticks: usize) -> Result<()> {
     if is_fine { Ok(()) } else { review(0) }
 }
 
+/// Accounts for going through this many bytes, where the request must not be suspended. Its next tick settles it.
+#[inline]
+pub(crate) fn owe(bytes: usize) {
+    METER.with(|meter| meter.fuel.update(|fuel| fuel.saturating_sub_unsigned(bytes / BYTES_PER_TICK)));
+}
+
 /// Accounts for one step of the interpreter, which can take as long as the data at hand is large.
 #[inline]
 pub(crate) fn interpreter_step() -> Result<()> {

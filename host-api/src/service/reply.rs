@@ -119,7 +119,6 @@ impl From<Payload> for Value {
     fn from(payload: Payload) -> Self {
         match payload {
             Payload::Empty => Self::Unit,
-            Payload::Json(json) if json.kind() == crate::value::Kind::Map => Self::Json(json),
             Payload::Json(json) => json.into(),
             Payload::Text(text) => Self::from(&*text),
             Payload::Bytes(blob) => Blob { data: blob.0.clone(), content_type: blob.1.clone() }.into(),

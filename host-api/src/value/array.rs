@@ -1,6 +1,6 @@
 //! Arrays, built or in a document.
 
-use super::{Json, Value, depth_around};
+use super::{LocalJson, Value, depth_around};
 
 pub struct Array {
     items: Vec<Value>,
@@ -24,7 +24,7 @@ impl Array {
 #[derive(Clone, Copy)]
 pub enum ArrayRef<'a> {
     Built(&'a [Value]),
-    Json(&'a Json),
+    Json(&'a LocalJson),
 }
 
 impl<'a> ArrayRef<'a> {
@@ -32,7 +32,7 @@ impl<'a> ArrayRef<'a> {
     pub fn len(self) -> usize {
         match self {
             Self::Built(items) => items.len(),
-            Self::Json(json) => json.child_count(),
+            Self::Json(json) => json.len(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::{borrow::Cow, cell::RefCell, hash::BuildHasher, rc::Rc};
 use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
-use super::{Json, Str, Value, depth_around, write_json_string};
+use super::{LocalJson, Str, Value, depth_around, write_json_string};
 
 /// The keys of a map, sorted and distinct. All maps made by one literal share theirs.
 pub struct Shape {
@@ -123,7 +123,7 @@ impl FromIterator<(Str, Value)> for Map {
 #[derive(Clone, Copy)]
 pub enum MapRef<'a> {
     Built(&'a Map),
-    Json(&'a Json),
+    Json(&'a LocalJson),
 }
 
 impl<'a> MapRef<'a> {

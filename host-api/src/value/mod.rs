@@ -14,7 +14,8 @@ use std::{any::Any, borrow::Cow, fmt, rc::Rc};
 pub use array::{Array, ArrayRef};
 use bytes::Bytes;
 pub use func::{Callable, Func};
-pub use json::{Json, JsonError, MAX_JSON_DEPTH};
+pub(crate) use json::shrink as shrink_document_slots;
+pub use json::{Json, JsonError, LocalJson, MAX_JSON_DEPTH};
 pub use map::{Map, MapRef, Shape};
 pub use range::Range;
 pub use scalar::{Char, Float, Str};
@@ -43,7 +44,7 @@ pub enum Value {
     Array(Rc<Array>),
     Map(Rc<Map>),
     /// Never `null`, a boolean or an integer that fits `Int`: make it with `Value::from`.
-    Json(Json),
+    Json(LocalJson),
     Bytes(Rc<Blob>),
     Observable(Observable),
     Func(Func),

@@ -52,7 +52,7 @@ impl Value {
     /// The same data in the form that workers can share.
     pub fn to_document(&self) -> Result<Json> {
         match self {
-            Self::Json(json) => Ok(json.clone()),
+            Self::Json(json) => Ok(json.share()),
             _ => Json::parse(self.to_json_bytes()?).map_err(|error| Error::script(error.to_string())),
         }
     }

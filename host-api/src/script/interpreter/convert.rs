@@ -10,7 +10,7 @@ use crate::{
     Error, Result, Value,
     scope::budget,
     script::{function::Closure, unit::Unit},
-    value::{Func, Json, Kind, Map, Opaque, Range, Shape},
+    value::{Func, Kind, LocalJson, Map, Opaque, Range, Shape},
 };
 
 /// What one call into Rhai needs to convert values.
@@ -20,7 +20,7 @@ pub struct Edge {
     pub(super) targets: Rc<[Target]>,
     unit: RefCell<Option<Rc<Unit>>>,
     /// Numbers whose digits an `f64` would lose. A float's tag is its place here, counted from 1.
-    pub(super) exact_floats: RefCell<Vec<Json>>,
+    pub(super) exact_floats: RefCell<Vec<LocalJson>>,
 }
 
 /// One of Rhai's values that we have no form for, such as what `chars()` gives.
@@ -140,7 +140,7 @@ impl Edge {
         Ok(all)
     }
 
-    fn exact_float(&self, float: f64, json: &Json) -> Dynamic {
+    fn exact_float(&self, float: f64, json: &LocalJson) -> Dynamic {
         let mut dynamic = Dynamic::from(float);
         if zmij::Buffer::new().format(float) != json.text() {
             let mut exact = self.exact_floats.borrow_mut();
@@ -151,8 +151,9 @@ impl Edge {
     }
 
     fn float_value(&self, float: f64, tag: i32) -> Value {
-        let exact =
-            (tag as usize).checked_sub(1).and_then(|index| self.exact_floats.borrow().get(index).map(Json::to_value));
+        let exact = (tag as usize)
+            .checked_sub(1)
+            .and_then(|index| self.exact_floats.borrow().get(index).cloned().map(Value::Json));
         // `+=` and its like keep the tag.
         exact.filter(|exact| exact.as_float().map(f64::to_bits) == Some(float.to_bits())).unwrap_or(float.into())
     }

@@ -16,7 +16,7 @@ use crate::{
         tree::{Function, FunctionId, Kind, Slot},
         unit::Unit,
     },
-    value::{Json, Opaque},
+    value::{LocalJson, Opaque},
 };
 
 /// Never seen by a script.
@@ -25,7 +25,7 @@ struct Kept {
     total: Dynamic,
     /// What the tags of its floats refer to. Each keeps a document alive, whether or not the total
     /// still has it, so the total is converted after all whenever their number has doubled.
-    exact_floats: Vec<Json>,
+    exact_floats: Vec<LocalJson>,
     most_exact_floats: usize,
 }
 

@@ -13,7 +13,7 @@ use super::{
     decode,
 };
 use crate::{
-    Result, Value,
+    Result,
     rx::Subscription,
     scope::budget,
     service::{
@@ -73,7 +73,7 @@ impl Events {
         let site = site.clone();
         Subscription::from_poll(move |cx| {
             if let Some(object) = self.next_plain_object() {
-                return Poll::Ready(Some(Ok(Value::Json(object))));
+                return Poll::Ready(Some(Ok(object.into())));
             }
             let polled = ready!(self.poll_next(cx)).map_err(|error| site.call.own(error).at(&site.site));
             Poll::Ready(polled.map(|event| event.map(Into::into)).transpose())

@@ -200,7 +200,8 @@ mod tests {
             names.push(name.to_owned());
             Ok(names.len() - 1)
         })?;
-        let values = Json::parse(values.to_owned().into()).unwrap().elements().map(Value::from).collect::<Vec<_>>();
+        let values = Value::from(Json::parse(values.to_owned().into()).unwrap());
+        let values = Vec::from_iter(values.as_array().unwrap().iter());
         let mut out = BytesMut::new();
         template
             .expand(Arguments { names: &names, values: &values, open: None }, &mut out)

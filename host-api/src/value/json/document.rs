@@ -1,176 +1,164 @@
-//! A document's one allocation, and the pointer into it that stands for any of its values.
-//!
-//! The block is a [`Document`], its nodes, and perhaps its text. Each node knows its own place, so
-//! a pointer to a node is enough to find the rest. All of the module's `unsafe` is here.
+//! A document's one allocation: a header, the tape, and a copy of the text unless that has an owner.
 
 use std::{
+    cell::Cell,
+    mem::ManuallyDrop,
     ptr::{self, NonNull},
-    sync::{
-        OnceLock,
-        atomic::{self, AtomicUsize, Ordering},
-    },
+    sync::atomic::{AtomicUsize, Ordering, fence},
 };
 
 use bytes::Bytes;
 
-use super::index::{self, JsonError, Node};
+use super::{
+    JsonError,
+    scan::{Scan, Scratch, lanes::Processor},
+    tape::{Entry, LARGEST_TEXT},
+    view::{Table, View},
+};
 
-/// How many nodes the index leaves free at its start.
-pub const HEAD: usize = size_of::<Document>().div_ceil(size_of::<Node>());
-const _: () = assert!(align_of::<Document>() <= align_of::<Node>());
+/// How many entries' room the header takes, at the start of the tape.
+const HEAD: usize = size_of::<Header>().div_ceil(size_of::<Entry>());
+const _: () = assert!(align_of::<Header>() <= align_of::<Entry>());
+/// A tape with room for more entries than this is taken from the scratch space, and not copied.
+const KEPT_ENTRIES: usize = 8192;
 
-pub struct Document {
-    handles: AtomicUsize,
-    /// Valid UTF-8, in this block or in `owner`.
-    text: NonNull<[u8]>,
+thread_local! {
+    static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
+}
 
-    /// Of the block, in nodes.
-    capacity: u32,
+/// Checked text with its tape. Cheap to clone, and safe to share between workers.
+pub struct Document(NonNull<Header>);
+
+// SAFETY: a document never changes but for its atomic count and its `OnceLock`s, and owns only what
+// is `Send` and `Sync`.
+unsafe impl Send for Document {}
+// SAFETY: as above.
+unsafe impl Sync for Document {}
+
+struct Header {
+    clones: AtomicUsize,
+    /// In this block or in `owner`.
+    text: NonNull<str>,
     rare: Option<Box<Rare>>,
+    /// Both in entries, with the header's room.
+    len: u32,
+    capacity: u32,
+    has_loose_keys: bool,
 }
 
 /// What small documents do without.
 struct Rare {
     owner: Option<Bytes>,
-    /// For each wide object, its members in key order.
-    wide: Box<[OnceLock<Box<[u32]>>]>,
-}
-
-/// Any value within a document. Cheap to clone, and safe to share between workers.
-pub struct Json(NonNull<Node>);
-
-// SAFETY: a document never changes but for its atomic count and its `OnceLock`s, and owns only what
-// is `Send` and `Sync`.
-unsafe impl Send for Json {}
-// SAFETY: as above.
-unsafe impl Sync for Json {}
-
-impl Json {
-    /// With an `owner`, which `text` must be the whole of, the text is not copied.
-    #[inline]
-    pub(super) fn build(text: &[u8], owner: Option<&Bytes>) -> Result<Self, JsonError> {
-        let room = if owner.is_some() { 0 } else { text.len().div_ceil(size_of::<Node>()) };
-        let (block, wide_count) = index::build(text, room)?;
-        assert!(block.len() > HEAD && block.capacity() - block.len() >= room);
-        let (node_count, capacity) =
-            (block.len() as u32, u32::try_from(block.capacity()).expect("the text's size is bounded"));
-        let rare = (owner.is_some() || wide_count > 0).then(|| {
-            Box::new(Rare { owner: owner.cloned(), wide: (0..wide_count).map(|_| OnceLock::new()).collect() })
-        });
-        let start = std::mem::ManuallyDrop::new(block).as_mut_ptr();
-        // SAFETY: the block is ours, with room and alignment for the document before its nodes and for
-        // the text after them. A `Bytes` keeps its data in place for as long as it lives.
-        unsafe {
-            let text = match rare.as_ref().and_then(|rare| rare.owner.as_deref()) {
-                Some(owned) => NonNull::from(owned),
-                None => {
-                    let copy = start.add(node_count as usize).cast::<u8>();
-                    ptr::copy_nonoverlapping(text.as_ptr(), copy, text.len());
-                    NonNull::slice_from_raw_parts(NonNull::new_unchecked(copy), text.len())
-                }
-            };
-            start.cast::<Document>().write(Document { handles: AtomicUsize::new(1), text, capacity, rare });
-            Ok(Self(NonNull::new_unchecked(start.add(node_count as usize - 1))))
-        }
-    }
-
-    #[inline]
-    pub(super) fn node(&self) -> &Node {
-        // SAFETY: it points to a node of a block that this handle keeps alive.
-        unsafe { self.0.as_ref() }
-    }
-
-    #[inline]
-    fn start(&self) -> NonNull<Node> {
-        // SAFETY: the index gives each value's node its place in the block.
-        unsafe { self.0.sub(self.node().place as usize) }
-    }
-
-    #[inline]
-    pub(super) fn document(&self) -> &Document {
-        // SAFETY: `build` wrote it there, and this handle keeps it alive.
-        unsafe { self.start().cast().as_ref() }
-    }
-
-    /// An array's or object's header and its children; for any other value, nothing.
-    #[inline]
-    pub(super) fn contents(&self) -> Option<(&Node, &[Node])> {
-        let header = self.node().header()?;
-        // SAFETY: the index gives a container the place of its header, and puts its children after that.
-        unsafe {
-            let header = self.start().add(header as usize);
-            Some((
-                header.as_ref(),
-                NonNull::slice_from_raw_parts(header.add(1), header.as_ref().child_count() as usize).as_ref(),
-            ))
-        }
-    }
-
-    /// The value of a node that is this one's or one of its children.
-    #[inline]
-    pub(super) fn at(&self, node: &Node) -> Self {
-        // Made from the block's own pointer, which may reach all of the block.
-        let pointer = self.start().as_ptr().wrapping_add(node.place as usize);
-        assert!(ptr::eq(pointer, node));
-        self.document().handles.fetch_add(1, Ordering::Relaxed);
-        // SAFETY: it equals a reference, and its node leads back to this block's start.
-        Self(unsafe { NonNull::new_unchecked(pointer) })
-    }
+    tables: Box<[Table]>,
 }
 
 impl Document {
+    /// Also gives the place of its root. With an `owner`, which `text` must be the whole of, the text is not copied.
     #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the text lives as long as the document.
-        unsafe { self.text.as_ref() }
+    pub fn scan(text: &[u8], owner: Option<&Bytes>, processor: Processor) -> Result<(Self, usize), JsonError> {
+        if text.len() > LARGEST_TEXT {
+            return Err(JsonError::too_large());
+        }
+        let room = if owner.is_some() { 0 } else { text.len().div_ceil(size_of::<Entry>()) };
+        let mut scratch = SCRATCH.take().unwrap_or_default();
+        scratch.tape.clear();
+        scratch.tape.reserve(HEAD + text.len() / 8);
+        scratch.tape.extend([Entry::default(); HEAD]);
+        let start = if text.starts_with(b"\xEF\xBB\xBF") { 3 } else { 0 };
+        let scanned = processor.run(Scan { text, start, scratch: &mut scratch });
+        let block = take(&mut scratch.tape, room);
+        SCRATCH.set(Some(scratch));
+        let scanned = scanned.map_err(|flaw| JsonError::of(flaw, text, start))?;
+
+        let rare = (owner.is_some() || scanned.wide_containers > 0).then(|| {
+            let tables = (0..scanned.wide_containers).map(|_| Table::new()).collect();
+            Box::new(Rare { owner: owner.cloned(), tables })
+        });
+        assert!(block.len() > HEAD && block.capacity() - block.len() >= room);
+        let (len, capacity) = (block.len() as u32, u32::try_from(block.capacity()).expect("the text is bounded"));
+        let start = ManuallyDrop::new(block).as_mut_ptr();
+        // SAFETY: the block is ours, with room and alignment for the header before its entries and for the text
+        // after them. The scan has found the text to be UTF-8, and a `Bytes` keeps its data in place while it lives.
+        unsafe {
+            let text = match rare.as_ref().and_then(|rare| rare.owner.as_deref()) {
+                Some(owned) => owned,
+                None => {
+                    let copy = start.add(len as usize).cast::<u8>();
+                    ptr::copy_nonoverlapping(text.as_ptr(), copy, text.len());
+                    std::slice::from_raw_parts(copy, text.len())
+                }
+            };
+            let (text, has_loose_keys) = (str::from_utf8_unchecked(text).into(), scanned.has_loose_keys);
+            let header = NonNull::new_unchecked(start.cast());
+            header.write(Header { clones: AtomicUsize::new(1), text, rare, len, capacity, has_loose_keys });
+            Ok((Self(header), scanned.root - HEAD))
+        }
     }
 
-    /// Only for offsets from the index.
     #[inline]
-    pub fn slice(&self, start: u32, end: u32) -> &str {
-        // SAFETY: the text was checked to be UTF-8, and the index cuts it only beside ASCII bytes.
-        unsafe { str::from_utf8_unchecked(&self.bytes()[start as usize..end as usize]) }
+    fn header(&self) -> &Header {
+        // SAFETY: `scan` wrote it there, and this clone keeps it alive.
+        unsafe { self.0.as_ref() }
     }
 
-    pub fn owner(&self) -> Option<&Bytes> {
-        self.rare.as_ref()?.owner.as_ref()
+    /// It stays valid for as long as any clone lives, wherever that is moved.
+    #[inline]
+    pub fn view(&self) -> View<'_> {
+        let Header { text, rare, len, has_loose_keys, .. } = self.header();
+        // SAFETY: the entries follow the header's room, and they and the text live as long as the block.
+        let (text, tape) = unsafe {
+            (text.as_ref(), std::slice::from_raw_parts(self.0.cast::<Entry>().add(HEAD).as_ptr(), *len as usize - HEAD))
+        };
+        View { text, tape, tables: rare.as_ref().map_or(&[], |rare| &rare.tables), has_loose_keys: *has_loose_keys }
     }
 
-    pub fn wide(&self, slot: u32) -> &OnceLock<Box<[u32]>> {
-        &self.rare.as_ref().expect("it has a wide object").wide[slot as usize]
+    /// A part of its text, with no copy if the text has an owner.
+    pub fn bytes_of(&self, part: &str) -> Bytes {
+        let owner = self.header().rare.as_ref().and_then(|rare| rare.owner.as_ref());
+        owner.map_or_else(|| Bytes::copy_from_slice(part.as_bytes()), |owner| owner.slice_ref(part.as_bytes()))
     }
 
     pub fn weight(&self) -> usize {
-        let rare = self.rare.as_ref().map_or(0, |rare| size_of::<Rare>() + rare.owner.as_ref().map_or(0, Bytes::len));
-        self.capacity as usize * size_of::<Node>() + rare
+        let of_rare =
+            |rare: &Rare| size_of::<Rare>() + size_of_val(&*rare.tables) + rare.owner.as_ref().map_or(0, Bytes::len);
+        self.header().capacity as usize * size_of::<Entry>() + self.header().rare.as_deref().map_or(0, of_rare)
     }
 }
 
-impl Clone for Json {
+/// The entries, with this much room after them.
+#[inline]
+fn take(tape: &mut Vec<Entry>, room: usize) -> Vec<Entry> {
+    if tape.capacity() <= KEPT_ENTRIES {
+        let mut copy = Vec::with_capacity(tape.len() + room);
+        copy.extend_from_slice(tape);
+        return copy;
+    }
+    let mut taken = std::mem::take(tape);
+    taken.reserve_exact(room);
+    taken.shrink_to(taken.len() + room + taken.len() / 2);
+    taken
+}
+
+impl Clone for Document {
     #[inline]
     fn clone(&self) -> Self {
-        self.document().handles.fetch_add(1, Ordering::Relaxed);
+        self.header().clones.fetch_add(1, Ordering::Relaxed);
         Self(self.0)
     }
 }
 
-impl Drop for Json {
+impl Drop for Document {
     #[inline]
     fn drop(&mut self) {
-        #[inline(never)]
-        unsafe fn free(start: NonNull<Node>) {
-            atomic::fence(Ordering::Acquire);
+        // Most are never cloned, and reading costs far less than an atomic change.
+        let clones = &self.header().clones;
+        if clones.load(Ordering::Relaxed) == 1 || clones.fetch_sub(1, Ordering::Release) == 1 {
+            fence(Ordering::Acquire);
             // SAFETY: nothing else refers to the block, which was a `Vec` of this capacity.
             unsafe {
-                let document = start.cast::<Document>().read();
-                drop(Vec::from_raw_parts(start.as_ptr(), 0, document.capacity as usize));
+                let header = self.0.read();
+                drop(Vec::from_raw_parts(self.0.cast::<Entry>().as_ptr(), 0, header.capacity as usize));
             }
-        }
-
-        let start = self.start();
-        if self.document().handles.fetch_sub(1, Ordering::Release) == 1 {
-            // SAFETY: this was the last handle.
-            unsafe { free(start) }
         }
     }
 }

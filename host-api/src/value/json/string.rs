@@ -21,6 +21,7 @@ pub fn plain_run(text: &[u8], mut at: usize) -> usize {
 }
 
 /// The length of the valid escape that `text` starts with.
+#[inline(always)]
 pub fn escape_len(text: &[u8]) -> Option<usize> {
     match text {
         [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Some(2),
@@ -59,12 +60,4 @@ pub fn unescape(mut content: &str) -> String {
             _ => return out,
         }
     }
-}
-
-/// The content of the last string in checked text.
-pub fn last_in(text: &str) -> &str {
-    let content = &text[..text.rfind('"').unwrap_or(0)];
-    // Within a string, a quote has a backslash before it. Before a string, there is none.
-    let opening = content.rmatch_indices('"').find(|(at, _)| !content[..*at].ends_with('\\'));
-    &content[opening.map_or(0, |(at, _)| at + 1)..]
 }

@@ -7,6 +7,16 @@ fn parse(text: &str) -> Result<Json, JsonError> {
     Json::parse(text.to_owned().into())
 }
 
+/// Whether it is JSON, which another parser and the scan for each processor must agree on.
+fn is_json(bytes: &[u8]) -> bool {
+    // Skipping checks the grammar alone, so a lone surrogate or a huge exponent is fine.
+    let is_valid = str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
+    for processor in Processor::available() {
+        assert_eq!(Json::scan(bytes, None, processor).is_ok(), is_valid, "{processor:?}: {}", bytes.escape_ascii());
+    }
+    is_valid
+}
+
 /// Reads every part through the index.
 fn read(value: &Value) -> Plain {
     if let Some(array) = value.as_array() {
@@ -23,8 +33,18 @@ fn read(value: &Value) -> Plain {
 }
 
 fn random_text(random: &mut Rng, depth: usize) -> String {
-    const PIECES: [&str; 9] =
-        ["a", "é", "😀", "\\\"", "\\\\", "\\n", "\\u00e9", "\\ud83d\\ude00", "sixteen bytes or more, [{:,"];
+    const PIECES: [&str; 10] = [
+        "a",
+        "a string that is so long that a whole block of sixty-four bytes may well lie within it, and within nothing else at all",
+        "é",
+        "😀",
+        "\\\"",
+        "\\\\",
+        "\\n",
+        "\\u00e9",
+        "\\ud83d\\ude00",
+        "sixteen bytes or more, [{:,",
+    ];
     const SCALARS: [&str; 11] = [
         "0",
         "-0",
@@ -39,10 +59,10 @@ fn random_text(random: &mut Rng, depth: usize) -> String {
         "null",
     ];
     let string = |random: &mut Rng| {
-        format!("\"{}\"", (0..random.usize(..5)).map(|_| PIECES[random.usize(..9)]).collect::<String>())
+        format!("\"{}\"", (0..random.usize(..5)).map(|_| PIECES[random.usize(..PIECES.len())]).collect::<String>())
     };
     let space = ["", "", "", " ", "\r\n\t"][random.usize(..5)];
-    let count = if depth == 1 && random.u8(..8) == 0 { 50 } else { random.usize(..5) };
+    let count = if depth <= 2 && random.u8(..20) == 0 { random.usize(7..60) } else { random.usize(..5) };
     let text = match random.usize(..if depth == 0 { 2 } else { 4 }) {
         0 => SCALARS[random.usize(..SCALARS.len())].into(),
         1 => string(random),
@@ -59,11 +79,17 @@ fn random_text(random: &mut Rng, depth: usize) -> String {
 #[test]
 fn random_documents_read_as_another_parser_reads_them() {
     let mut random = Rng::with_seed(1);
-    for _ in 0..3000 {
+    for _ in 0..1000 {
         let text = random_text(&mut random, 4);
-        let json = parse(&text).unwrap_or_else(|error| panic!("{text}: {error}"));
-        assert_eq!(json.text(), text.trim());
-        assert_eq!(read(&json.into()), serde_json::from_str::<Plain>(&text).unwrap(), "{text}");
+        let compact = serde_json::from_str::<Plain>(&text).unwrap().to_string();
+        for text in [text, compact] {
+            for processor in Processor::available() {
+                let json =
+                    Json::scan(text.as_bytes(), None, processor).unwrap_or_else(|error| panic!("{text}: {error}"));
+                assert_eq!(json.text(), text.trim());
+                assert_eq!(read(&json.into()), serde_json::from_str::<Plain>(&text).unwrap(), "{text}");
+            }
+        }
     }
 }
 
@@ -80,13 +106,27 @@ fn damaged_documents_are_judged_as_another_parser_judges_them() {
             2 => bytes.insert(at, byte),
             _ => bytes[at] = byte,
         }
-        // Skipping checks the grammar alone, so a lone surrogate or a huge exponent is fine.
-        let is_valid =
-            str::from_utf8(&bytes).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
-        assert_eq!(Json::parse(bytes.clone().into()).is_ok(), is_valid, "{}", String::from_utf8_lossy(&bytes));
-        refused += usize::from(!is_valid);
+        refused += usize::from(!is_json(&bytes));
     }
     assert!((10_000..29_000).contains(&refused), "{refused}");
+}
+
+#[test]
+fn tokens_are_judged_alike_wherever_a_block_ends() {
+    const TOKENS: [&str; 21] = [
+        "{", "}", "[", "]", ":", ",", " ", "\n", "\"", "\"k\"", "\"k\":", "\\", "0", "1", "1", "-", ".", "e", "+",
+        "null", "x",
+    ];
+    const FRAMES: [(&str, &str); 5] = [("", ""), ("[", "]"), ("{", "}"), ("{\"k\":", "}"), ("[\"", "\"]")];
+    let mut random = Rng::with_seed(3);
+    let mut accepted = 0;
+    for _ in 0..40_000 {
+        let tokens: String = (0..random.usize(1..6)).map(|_| TOKENS[random.usize(..TOKENS.len())]).collect();
+        let (before, after) = FRAMES[random.usize(..FRAMES.len())];
+        let text = format!("{before}{tokens}{after}");
+        accepted += usize::from(is_json(format!("{}{text}", " ".repeat(64 - random.usize(..=text.len()))).as_bytes()));
+    }
+    assert!((4000..20_000).contains(&accepted), "{accepted}");
 }
 
 #[test]
@@ -114,7 +154,43 @@ fn a_line_of_json_has_no_line_break() {
 #[test]
 fn a_very_long_key_is_found() {
     let key = "k".repeat(70_000);
-    assert_eq!(parse(&format!("{{\"{key}\":1}}")).unwrap().field(&key).unwrap().text(), "1");
+    assert_eq!(Value::from(parse(&format!("{{\"{key}\":1}}")).unwrap()).property(&key).unwrap().as_int(), Some(1));
+}
+
+#[test]
+fn a_key_is_found_by_its_text_and_not_by_its_spelling() {
+    let get = |text: &str, key: &str| Value::from(parse(text).unwrap()).property(key).unwrap().as_int();
+    assert_eq!(get(r#"{"a":1,"b":{"a":2},"c":[{"a":3}]}"#, "a"), Some(1));
+    assert_eq!(get(r#"{"a":1,"\u0061":2,"b":3}"#, "a"), Some(2));
+    assert_eq!(get(r#"{ "a":1}"#, "\"a"), None);
+    assert_eq!(get(r#"{"a\n":1}"#, "a\\n"), None);
+    assert_eq!(get(r#"{"":1}"#, ""), Some(1));
+    assert_eq!(get("{}", ""), None);
+}
+
+#[test]
+fn an_error_says_where_and_why_and_quotes_nothing() {
+    let cases: [(&[u8], &str); 6] = [
+        (b"{\n\"secret\" 1}", "11: expected `:`"),
+        (b"\xEF\xBB\xBF[1,\r\n]", "8: JSON allows no comma after the last item"),
+        (b"{} secret", "3: trailing characters"),
+        (b"[\"secret", "8: it ends too soon"),
+        (b"", "0: it ends too soon"),
+        (b"\"secret\xff\"", "7: it is not UTF-8"),
+    ];
+    for (text, message) in cases {
+        assert_eq!(Json::parse_copy(text).unwrap_err().to_string(), format!("invalid JSON at byte {message}"));
+    }
+}
+
+#[test]
+fn a_handle_keeps_its_document_while_slots_are_reused_and_given_back() {
+    let hold = |number: usize| Value::from(parse(&format!("[\"{number}\"]")).unwrap()).as_array().unwrap().get(0);
+    let mut held: Vec<_> = (0..5000).map(|number| (number, hold(number).unwrap())).collect();
+    held.retain(|(number, _)| number % 7 == 0 && *number < 3000);
+    shrink();
+    held.extend((5000..9000).map(|number| (number, hold(number).unwrap())));
+    held.iter().for_each(|(number, value)| assert_eq!(value.as_str().unwrap(), number.to_string()));
 }
 
 #[test]

@@ -1,0 +1,228 @@
+//! A worker's hold on a value in a document.
+//!
+//! Each document that a worker holds has a slot on that worker, which counts the handles. So a handle is one word,
+//! and reading a field neither changes an atomic nor writes to memory that other workers read.
+
+use std::{borrow::Cow, cell::RefCell, marker::PhantomData};
+
+use bytes::Bytes;
+
+use super::{
+    Json,
+    document::Document,
+    view::{Content, Tag, View},
+};
+use crate::{
+    scope::budget,
+    value::{Kind, Value},
+};
+
+/// From the lowest bit: its tag, its place, and from bit 32 its slot.
+pub struct LocalJson(u64, PhantomData<*const ()>);
+
+const TAG_BITS: u32 = 3;
+
+struct Slots {
+    all: Vec<Slot>,
+    /// Past the end if there is none.
+    first_free: u32,
+    taken: u32,
+}
+
+#[repr(align(64))]
+struct Slot {
+    /// Of `document`, and empty without one.
+    view: View<'static>,
+    /// How many handles there are or, in a free slot, which is the next free one.
+    count: u32,
+    document: Option<Document>,
+}
+
+const NO_VIEW: View<'static> = View { text: "", tape: &[], tables: &[], has_loose_keys: false };
+
+thread_local! {
+    static SLOTS: RefCell<Slots> = const { RefCell::new(Slots { all: Vec::new(), first_free: 0, taken: 0 }) };
+}
+
+impl Slots {
+    #[cold]
+    fn grow(&mut self) {
+        let count = u32::try_from(self.all.len() + 1).expect("memory runs out first");
+        budget::apart(|| self.all.push(Slot { view: NO_VIEW, count, document: None }));
+    }
+}
+
+/// Gives back the room that this thread once needed for many more documents than it holds now.
+pub fn shrink() {
+    SLOTS.with_borrow_mut(|Slots { all, first_free, taken }| {
+        if all.len() > 1024 && all.len() / 2 > *taken as usize {
+            all.truncate(all.iter().rposition(|slot| slot.document.is_some()).map_or(0, |last| last + 1));
+            all.shrink_to_fit();
+            *first_free = all.len() as u32;
+            for (index, slot) in all.iter_mut().enumerate().rev().filter(|(_, slot)| slot.document.is_none()) {
+                slot.count = std::mem::replace(first_free, index as u32);
+            }
+        }
+    });
+}
+
+impl LocalJson {
+    #[inline]
+    pub(super) fn hold(document: Document, place: usize, tag: Tag) -> Self {
+        // SAFETY: the slot keeps the document for as long as it keeps the view, and lends the view only to a handle.
+        let view = unsafe { std::mem::transmute::<View<'_>, View<'static>>(document.view()) };
+        SLOTS.with_borrow_mut(|slots| {
+            let index = slots.first_free;
+            if index as usize == slots.all.len() {
+                slots.grow();
+            }
+            let slot = &mut slots.all[index as usize];
+            (slots.first_free, slots.taken) = (slot.count, slots.taken + 1);
+            *slot = Slot { view, count: 1, document: Some(document) };
+            Self::new(index, place, tag)
+        })
+    }
+
+    #[inline(always)]
+    fn new(slot: u32, place: usize, tag: Tag) -> Self {
+        Self(u64::from(slot) << 32 | (place as u64) << TAG_BITS | tag as u64, PhantomData)
+    }
+
+    #[inline(always)]
+    fn tag(&self) -> Tag {
+        use Tag::*;
+        [BigInt, Float, PlainStr, EscapedStr, Array, Object, Object, Object][self.0 as usize & 7]
+    }
+
+    #[inline(always)]
+    fn place(&self) -> usize {
+        (self.0 as u32 >> TAG_BITS) as usize
+    }
+
+    #[inline(always)]
+    fn slot_index(&self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// `work` must not make or drop a handle.
+    #[inline(always)]
+    fn with_slot<T>(&self, work: impl FnOnce(&mut Slot) -> T) -> T {
+        SLOTS.with_borrow_mut(|slots| work(&mut slots.all[self.slot_index() as usize]))
+    }
+
+    #[inline(always)]
+    fn view(&self) -> View<'_> {
+        self.with_slot(|slot| slot.view)
+    }
+
+    /// The value at a place in the same document.
+    #[inline(always)]
+    fn at(&self, find: impl FnOnce(&View<'_>) -> Option<usize>) -> Option<Value> {
+        self.with_slot(|slot| {
+            let place = find(&slot.view)?;
+            Some(value_of(slot.view.content(place), |tag| {
+                slot.count_one_more();
+                Self::new(self.slot_index(), place, tag)
+            }))
+        })
+    }
+
+    /// The same value in the form that workers can share.
+    pub fn share(&self) -> Json {
+        let document = self.with_slot(|slot| slot.document.clone()).expect("a handle keeps its slot");
+        Json { document, place: self.place() as u32 }
+    }
+
+    #[inline(always)]
+    pub fn kind(&self) -> Kind {
+        self.tag().kind()
+    }
+
+    /// Its JSON text, as it came.
+    #[inline]
+    pub fn text(&self) -> &str {
+        self.view().text_of(self.place())
+    }
+
+    pub fn bytes(&self) -> Bytes {
+        self.share().bytes()
+    }
+
+    #[inline]
+    pub fn as_str(&self) -> Option<Cow<'_, str>> {
+        (self.kind() == Kind::Str).then(|| self.view().string(self.place()))
+    }
+
+    /// Of an array.
+    #[inline]
+    pub(in crate::value) fn len(&self) -> usize {
+        self.view().len(self.place())
+    }
+
+    #[inline]
+    pub(in crate::value) fn element(&self, index: usize) -> Option<Value> {
+        self.at(|view| view.element(self.place(), index))
+    }
+
+    /// Of an object.
+    #[inline(never)]
+    pub(in crate::value) fn member(&self, key: &str) -> Option<Value> {
+        self.at(|view| view.member(self.place(), key))
+    }
+
+    /// An object's members in key order, for [`entry`](Self::entry).
+    pub(in crate::value) fn sorted_members(&self) -> Cow<'_, [u32]> {
+        self.view().sorted_members(self.place())
+    }
+
+    pub(in crate::value) fn entry(&self, member: u32) -> (Cow<'_, str>, Value) {
+        (self.view().key_of(member as usize), self.at(|_| Some(member as usize)).unwrap_or_default())
+    }
+}
+
+#[inline(always)]
+pub(super) fn value_of(content: Content, keep: impl FnOnce(Tag) -> LocalJson) -> Value {
+    match content {
+        Content::Null => Value::Unit,
+        Content::Bool(flag) => flag.into(),
+        Content::Int(int) => Value::Int(int),
+        Content::Kept(tag) => Value::Json(keep(tag)),
+    }
+}
+
+impl Slot {
+    #[inline(always)]
+    fn count_one_more(&mut self) {
+        self.count = self.count.checked_add(1).expect("memory runs out first");
+    }
+}
+
+impl Clone for LocalJson {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.with_slot(Slot::count_one_more);
+        Self(self.0, PhantomData)
+    }
+}
+
+impl Drop for LocalJson {
+    #[inline]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn free(slots: &mut Slots, index: u32) {
+            let count = std::mem::replace(&mut slots.first_free, index);
+            slots.all[index as usize] = Slot { view: NO_VIEW, count, document: None };
+            slots.taken -= 1;
+        }
+
+        // At a thread's end the slots may go first.
+        let _ = SLOTS.try_with(|slots| {
+            let slots = &mut *slots.borrow_mut();
+            let count = &mut slots.all[self.slot_index() as usize].count;
+            *count -= 1;
+            if *count == 0 {
+                free(slots, self.slot_index());
+            }
+        });
+    }
+}

@@ -1,0 +1,248 @@
+//! Finds values in a document, by its tape.
+
+use std::{borrow::Cow, sync::OnceLock};
+
+use super::{
+    string::unescape,
+    tape::{Entry, Mark},
+};
+use crate::{scope::budget, value::Kind};
+
+/// The places of a wide container's children: an array's in order, and an object's in the order of their keys.
+pub type Table = OnceLock<Box<[u32]>>;
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub text: &'a str,
+    pub tape: &'a [Entry],
+    pub tables: &'a [Table],
+    pub has_loose_keys: bool,
+}
+
+/// What a place holds.
+#[derive(Clone, Copy)]
+pub enum Content {
+    Null,
+    Bool(bool),
+    Int(i64),
+    /// Any other value stays in its document.
+    Kept(Tag),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tag {
+    BigInt,
+    Float,
+    PlainStr,
+    EscapedStr,
+    Array,
+    Object,
+}
+
+impl Tag {
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::BigInt => Kind::BigInt,
+            Self::Float => Kind::Float,
+            Self::PlainStr | Self::EscapedStr => Kind::Str,
+            Self::Array => Kind::Array,
+            Self::Object => Kind::Map,
+        }
+    }
+}
+
+impl<'a> View<'a> {
+    #[inline(always)]
+    pub fn content(&self, place: usize) -> Content {
+        match self.tape[place].mark() {
+            Mark::Plain => match self.after(place) {
+                [b'"', ..] => Content::Kept(Tag::PlainStr),
+                b"null" => Content::Null,
+                [first @ (b't' | b'f'), ..] => Content::Bool(*first == b't'),
+                number => content_of_number(number),
+            },
+            Mark::Escaped => Content::Kept(Tag::EscapedStr),
+            Mark::Object | Mark::WideObject => Content::Kept(Tag::Object),
+            _ => Content::Kept(Tag::Array),
+        }
+    }
+
+    /// A value's text, as it came.
+    #[inline(always)]
+    pub fn text_of(&self, place: usize) -> &'a str {
+        let entry = self.tape[place];
+        let bytes = match entry.mark() {
+            Mark::Plain | Mark::Escaped => self.after(place),
+            _ => &self.text.as_bytes()[self.tape[self.opener(place)].after as usize - 1..entry.after as usize],
+        };
+        // SAFETY: it is cut from a `str`, and only beside ASCII bytes.
+        unsafe { str::from_utf8_unchecked(bytes) }
+    }
+
+    /// The string after an entry, which may be a key.
+    #[inline(always)]
+    pub fn string(&self, place: usize) -> Cow<'a, str> {
+        let quoted = self.text_of(place);
+        let content = &quoted[1..quoted.len() - 1];
+        if self.tape[place].mark() == Mark::Escaped { unescape(content).into() } else { content.into() }
+    }
+
+    #[inline]
+    pub fn len(&self, array: usize) -> usize {
+        let opener = self.opener(array);
+        match self.tape[array].mark() {
+            Mark::FlatArray => array - opener,
+            Mark::NestedArray => self.tape[opener].number(),
+            Mark::WideArray => self.elements(array).len(),
+            _ => 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn element(&self, array: usize, index: usize) -> Option<usize> {
+        let opener = self.opener(array);
+        match self.tape[array].mark() {
+            Mark::FlatArray => (index < array - opener).then(|| opener + index),
+            Mark::NestedArray => self.children(array, 1).nth((self.tape[opener].number() - 1).checked_sub(index)?),
+            Mark::WideArray => self.elements(array).get(index).map(|place| *place as usize),
+            _ => None,
+        }
+    }
+
+    /// From the back, because the last duplicate wins.
+    #[inline(always)]
+    pub fn member(&self, object: usize, key: &str) -> Option<usize> {
+        if self.has_loose_keys || self.tape[object].mark() == Mark::WideObject {
+            return self.search(object, key);
+        }
+        let (opener, quoted_with_colon) = (self.opener(object), key.len() + 3);
+        let mut rest = &self.tape[opener..object];
+        while let [_, .., last] = rest {
+            let [earlier @ .., before, colon] = &rest[..rest.len() - last.number()] else { break };
+            let start = before.after as usize;
+            if colon.after as usize - start == quoted_with_colon
+                && is_same(&self.text.as_bytes()[start + 1..][..key.len()], key.as_bytes())
+            {
+                return Some(opener + rest.len() - 1);
+            }
+            rest = earlier;
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn search(&self, object: usize, key: &str) -> Option<usize> {
+        if self.tape[object].mark() == Mark::WideObject {
+            let sorted = self.sorted_members(object);
+            let found = sorted.binary_search_by(|&member| (*self.key_of(member as usize)).cmp(key)).ok()?;
+            return Some(sorted[found] as usize);
+        }
+        self.children(object, 2).find(|&member| {
+            let colon = member - self.tape[member].number();
+            // Most keys end just before their colon, and differ from this one in their last byte.
+            let differs = match self.text.as_bytes()[..self.tape[colon].after as usize] {
+                [.., last, b'"', b':'] => key.as_bytes().last().is_some_and(|wanted| *wanted != last),
+                _ => false,
+            };
+            (!differs || self.tape[colon - 1].mark() == Mark::Escaped) && self.key_of(member) == key
+        })
+    }
+
+    pub fn key_of(&self, member: usize) -> Cow<'a, str> {
+        self.string(member - self.tape[member].number() - 1)
+    }
+
+    /// In key order, without those that a duplicate replaces.
+    pub fn sorted_members(&self, object: usize) -> Cow<'a, [u32]> {
+        let sort = || {
+            let mut members: Vec<_> = self.children(object, 2).map(|member| (self.key_of(member), member)).collect();
+            members.sort_by(|a, b| a.0.cmp(&b.0));
+            members.dedup_by(|a, b| a.0 == b.0);
+            members.into_iter().map(|(_, member)| member as u32).collect::<Vec<u32>>()
+        };
+        match self.tape[object].mark() {
+            Mark::WideObject => Cow::Borrowed(self.table(object).get_or_init(|| sort().into())),
+            _ => Cow::Owned(sort()),
+        }
+    }
+
+    #[inline]
+    fn elements(&self, wide_array: usize) -> &'a [u32] {
+        self.table(wide_array).get_or_init(|| {
+            let mut places = Vec::with_capacity(64);
+            places.extend(self.children(wide_array, 1).map(|place| place as u32));
+            places.iter().rev().copied().collect()
+        })
+    }
+
+    #[inline]
+    fn table(&self, wide: usize) -> &'a Table {
+        &self.tables[self.tape[self.opener(wide)].number()]
+    }
+
+    /// Last first. Each has one introducer in an array, which must not be empty, and two in an object.
+    #[inline(always)]
+    fn children(&self, container: usize, introducers: usize) -> impl Iterator<Item = usize> {
+        let (tape, opener, mut next) = (self.tape, self.opener(container), container - 1);
+        std::iter::from_fn(move || {
+            let place = Some(next).filter(|place| place + 1 >= opener + introducers)?;
+            next = place - if place == opener { 0 } else { tape[place].number() } - introducers;
+            Some(place)
+        })
+    }
+
+    #[inline(always)]
+    fn opener(&self, container: usize) -> usize {
+        container + 1 - self.tape[container].number()
+    }
+
+    /// What stands between an entry and the next, without white space.
+    #[inline(always)]
+    fn after(&self, place: usize) -> &'a [u8] {
+        let [entry, next, ..] = self.tape[place..] else { return &[] };
+        match &self.text.as_bytes()[entry.after as usize..next.after as usize - 1] {
+            spaced @ ([..=b' ', ..] | [.., ..=b' ']) => trimmed(spaced),
+            bare => bare,
+        }
+    }
+}
+
+#[inline(never)]
+fn trimmed(spaced: &[u8]) -> &[u8] {
+    let bare = spaced.trim_ascii();
+    budget::owe(spaced.len() - bare.len());
+    bare
+}
+
+#[inline(always)]
+fn content_of_number(text: &[u8]) -> Content {
+    let add = |sum: i64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
+    match text {
+        [b'0'..=b'9', ..] if text.len() <= 18 => {
+            text.iter().try_fold(0, add).map_or(Content::Kept(Tag::Float), Content::Int)
+        }
+        _ => content_of_other_number(text),
+    }
+}
+
+#[inline(never)]
+fn content_of_other_number(text: &[u8]) -> Content {
+    budget::owe(text.len());
+    // An integer could not keep the sign of `-0`.
+    if text == b"-0" || text.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E')) {
+        return Content::Kept(Tag::Float);
+    }
+    str::from_utf8(text).ok().and_then(|text| text.parse().ok()).map_or(Content::Kept(Tag::BigInt), Content::Int)
+}
+
+/// For short slices of one length, where a call of `memcmp` would cost more than the work.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    match (a.len(), b.len()) {
+        (4..=8, 4..=8) => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+        (2..=3, 2..=3) => a.first_chunk::<2>() == b.first_chunk() && a.last() == b.last(),
+        (9..=16, 9..=16) => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+        _ => a.iter().eq(b),
+    }
+}
