@@ -1,6 +1,6 @@
 //! The subscriptions of an operator that has many, and which of them are worth polling.
 //!
-//! A few share the operator's waker and are all polled each time, which allocates nothing. Past
+//! A few share the operator's waker and are all polled each time. Past
 //! that, each gets a waker of its own, so that thousands that finish one by one cost linear time.
 
 use std::{
@@ -15,7 +15,6 @@ use std::{
 
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use super::{Signal, Subscription};
 
@@ -24,7 +23,7 @@ const NARROW: usize = 16;
 pub(super) const BURST: u32 = 256;
 
 pub(super) struct Fan<T> {
-    children: SmallVec<[Child<T>; 3]>,
+    children: Vec<Child<T>>,
     /// Places to reuse: a bit for each of the narrow ones, and a list of the rest.
     vacant_low: u32,
     vacant: Vec<usize>,
@@ -117,7 +116,7 @@ impl<T> Fan<T> {
     #[inline]
     pub fn new() -> Self {
         Self {
-            children: SmallVec::new(),
+            children: Vec::new(),
             vacant_low: 0,
             vacant: Vec::new(),
             live: 0,
@@ -167,8 +166,9 @@ impl<T> Fan<T> {
 
     #[inline]
     fn push(&mut self, child: Child<T>) {
-        if self.children.len() == self.children.inline_size() {
-            self.children.reserve_exact(NARROW - self.children.len());
+        if self.children.len() == self.children.capacity() && self.children.len() < NARROW {
+            // A few, or a fan-out: skip the sizes in between.
+            self.children.reserve_exact(if self.children.is_empty() { 3 } else { NARROW - 3 });
         }
         self.children.push(child);
         if self.children.len() > NARROW {

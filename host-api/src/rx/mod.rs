@@ -19,6 +19,7 @@ mod gather;
 mod handoff;
 mod observable;
 mod partition;
+mod poller;
 mod queue;
 mod share;
 mod sources;

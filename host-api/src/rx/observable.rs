@@ -6,8 +6,9 @@ use std::{
     task::{Context, Poll},
 };
 
-use futures_util::{Stream, stream};
+use futures_util::Stream;
 
+use super::poller::Poller;
 use crate::{
     Error, Result, Value,
     scope::budget,
@@ -117,31 +118,30 @@ impl Observable {
 /// an error or completion drops what is upstream at once, and nothing follows either.
 pub struct Subscription(State);
 
-type Wait = dyn FnMut(&mut Context<'_>) -> Poll<Subscription>;
+const _: () = assert!(size_of::<Poll<Subscription>>() == 16);
 
 enum State {
     /// Known at subscription, so that `just` and a cached answer allocate nothing.
     Last(Result<Value>),
-    Running(Pin<Box<dyn Stream<Item = Result<Value>>>>),
-    Waiting(Box<Wait>),
+    Running(Poller<Signal>),
+    Waiting(Poller<Subscription>),
     Ended,
 }
 
 impl Subscription {
-    #[inline]
-    pub fn new(stream: impl Stream<Item = Result<Value>> + 'static) -> Self {
-        Self(State::Running(Box::pin(stream)))
+    pub fn new(mut stream: impl Stream<Item = Result<Value>> + Unpin + 'static) -> Self {
+        Self::from_poll(move |cx| Pin::new(&mut stream).poll_next(cx))
     }
 
     #[inline]
     pub fn from_poll(poll: impl FnMut(&mut Context<'_>) -> Poll<Signal> + 'static) -> Self {
-        Self::new(stream::poll_fn(poll))
+        Self(State::Running(Poller::new(poll)))
     }
 
     /// Waits for another subscription, and then is that one.
     #[inline]
     pub fn later(wait: impl FnMut(&mut Context<'_>) -> Poll<Subscription> + 'static) -> Self {
-        Self(State::Waiting(Box::new(wait)))
+        Self(State::Waiting(Poller::new(wait)))
     }
 
     /// One item and then completion, or an error.
@@ -201,7 +201,7 @@ impl Subscription {
     pub fn advance(&mut self, cx: &mut Context<'_>) {
         while let State::Waiting(wait) = &mut self.0
             && let Poll::Ready(known) =
-                budget::tick().map_or_else(|error| Poll::Ready(Self::failed(error)), |()| wait(cx))
+                budget::tick().map_or_else(|error| Poll::Ready(Self::failed(error)), |()| wait.poll(cx))
         {
             *self = known;
         }
@@ -216,13 +216,13 @@ impl Subscription {
     #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
         self.advance(cx);
-        let stream = match &mut self.0 {
-            State::Running(stream) => stream,
+        let running = match &mut self.0 {
+            State::Running(running) => running,
             State::Waiting(_) => return Poll::Pending,
             State::Last(_) | State::Ended => return Poll::Ready(self.take_last()),
         };
         let polled = match budget::tick() {
-            Ok(()) => stream.as_mut().poll_next(cx),
+            Ok(()) => running.poll(cx),
             Err(error) => Poll::Ready(Some(Err(error))),
         };
         if matches!(polled, Poll::Ready(None | Some(Err(_)))) {

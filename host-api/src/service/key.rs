@@ -29,16 +29,17 @@ enum Tag {
 
 impl Key {
     /// Among one request's calls, which all forward the same headers. Leaves out the open argument.
-    #[inline]
+    #[inline(always)]
     pub fn within_request(call: &Call, args: Arguments<'_>) -> Result<Self> {
         let mut key = Self(SmallVec::new());
         key.add_number(Tag::Int, call.id);
         key.add_arguments(call, args)?;
-        Ok(key.shortened())
+        key.shorten();
+        Ok(key)
     }
 
     /// Among all requests' uses of one call.
-    #[inline]
+    #[inline(always)]
     pub fn across_requests(call: &Call, args: Arguments<'_>, headers: &HeaderMap) -> Result<Self> {
         let mut key = Self(SmallVec::new());
         key.add_arguments(call, args)?;
@@ -46,7 +47,8 @@ impl Key {
             headers.get_all(name).iter().try_for_each(|value| key.add_text(value.as_bytes()))?;
             key.0.push(Tag::Absent as u64);
         }
-        Ok(key.shortened())
+        key.shorten();
+        Ok(key)
     }
 
     pub fn weight(&self) -> usize {
@@ -118,8 +120,10 @@ impl Key {
     }
 
     #[inline]
-    fn shortened(self) -> Self {
-        if self.0.len() <= LONGEST { self } else { self.digest() }
+    fn shorten(&mut self) {
+        if self.0.len() > LONGEST {
+            *self = self.digest();
+        }
     }
 
     #[cold]

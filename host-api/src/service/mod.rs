@@ -28,7 +28,7 @@ pub use policy::breaker::{BreakerState, Forced};
 pub use registry::{Call, Service, Services};
 pub use request::RequestCalls;
 pub use settings::{BatchSettings, BreakerSettings, CacheSettings, OnFailure, Settings};
-pub use site::CallSite;
+pub use site::{Args, CallSite};
 
 pub use self::http::{Network, Socket, SystemNetwork};
 

@@ -22,7 +22,7 @@ use crate::{
     trace::{Counters, Label, Outcome, SpanIndex},
 };
 
-pub(crate) type Args = SmallVec<[Value; 2]>;
+pub type Args = SmallVec<[Value; 2]>;
 
 /// A call as one line of a script makes it, on one worker.
 pub struct CallSite {
@@ -57,18 +57,13 @@ impl CallSite {
 
     /// Describes the call; `args` has one value for each parameter. It has no effect.
     #[inline]
-    pub fn observable(self: &Rc<Self>, args: &[Value]) -> Result<Observable> {
+    pub fn observable(self: &Rc<Self>, args: Args) -> Result<Observable> {
         let params = &self.call.params;
         if args.len() != params.len() {
             let message = format!("{} takes ({}), not {} arguments", self.call, params.join(", "), args.len());
             return Err(Error::script(message).at(&self.site));
         }
-        let own = match args {
-            [one] => SmallVec::from_buf_and_len([one.clone(), Value::Unit], 1),
-            [one, two] => SmallVec::from_buf([one.clone(), two.clone()]),
-            _ => args.into(),
-        };
-        Ok(Observable::new(Invocation { site: self.clone(), args: own }))
+        Ok(Observable::new(Invocation { site: self.clone(), args }))
     }
 
     #[inline]

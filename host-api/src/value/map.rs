@@ -10,7 +10,7 @@ use super::{LocalJson, Str, Value, depth_around, write_json_string};
 /// The keys of a map, sorted and distinct. All maps made by one literal share theirs.
 pub struct Shape {
     keys: Box<[Str]>,
-    /// Each key as JSON, with its colon, for shapes that are written many times.
+    /// Each key as JSON, with its comma and its colon, for shapes that are written many times.
     written: Option<Box<[Box<[u8]>]>>,
 }
 
@@ -19,12 +19,12 @@ impl Shape {
     pub fn reusable(keys: impl IntoIterator<Item = Str>) -> Rc<Self> {
         let keys: Box<[Str]> = keys.into_iter().collect();
         debug_assert!(keys.is_sorted_by(|a, b| a < b));
-        let written = |key: &Str| {
-            let mut out = Vec::new();
+        let written = |(index, key): (usize, &Str)| {
+            let mut out = Vec::from_iter((index > 0).then_some(b','));
             write_key(&mut out, key);
             out.into_boxed_slice()
         };
-        Rc::new(Self { written: Some(keys.iter().map(written).collect()), keys })
+        Rc::new(Self { written: Some(keys.iter().enumerate().map(written).collect()), keys })
     }
 
     /// As [`reusable`](Self::reusable). Most maps have the keys of one made just before, whose shape
@@ -46,16 +46,13 @@ impl Shape {
         })
     }
 
-    fn keys(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         self.keys.iter().map(|key| &**key)
     }
 
     #[inline]
-    pub(super) fn write_key(&self, index: usize, out: &mut Vec<u8>) {
-        match &self.written {
-            Some(written) => out.extend_from_slice(&written[index]),
-            None => write_key(out, &self.keys[index]),
-        }
+    pub(super) fn written(&self) -> Option<&[Box<[u8]>]> {
+        self.written.as_deref()
     }
 }
 

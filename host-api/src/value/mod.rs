@@ -187,6 +187,15 @@ impl Value {
         }
     }
 
+    /// Any number, as nearly as a float can hold it.
+    pub fn as_number(&self) -> Option<f64> {
+        match self {
+            Self::Int(int) => Some(*int as f64),
+            Self::Json(json) if json.kind() == Kind::BigInt => json.text().parse().ok(),
+            _ => self.as_float(),
+        }
+    }
+
     #[inline]
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         match self {

@@ -1,5 +1,7 @@
 //! Values as JSON text.
 
+use std::borrow::Borrow;
+
 use bytes::Bytes;
 
 use super::{Json, Kind, Value, json::plain_run, map::write_key};
@@ -9,6 +11,8 @@ use crate::{Error, Result, scope::budget};
 enum Style {
     /// Documents are copied as they came.
     Exact,
+    /// The same, without their line breaks.
+    Line,
     /// Equal content gives equal bytes.
     Canonical,
 }
@@ -21,14 +25,7 @@ impl Value {
 
     /// Appends JSON with no line break in it.
     pub fn write_json_line(&self, out: &mut Vec<u8>) -> Result<()> {
-        let start = out.len();
-        self.write_json(out)?;
-        // JSON has raw line breaks only between its tokens.
-        if memchr::memchr2(b'\n', b'\r', &out[start..]).is_some() {
-            let written = out.split_off(start);
-            out.extend(written.into_iter().filter(|byte| !matches!(byte, b'\n' | b'\r')));
-        }
-        Ok(())
+        write(self, out, Style::Line)
     }
 
     /// JSON; a whole document is not even copied.
@@ -65,43 +62,86 @@ impl Value {
     }
 }
 
+/// Most values are leaves of these two kinds, so they are written without a call.
+#[inline(always)]
 fn write(value: &Value, out: &mut Vec<u8>, style: Style) -> Result<()> {
+    match value {
+        Value::Int(int) => out.extend_from_slice(itoa::Buffer::new().format(*int).as_bytes()),
+        Value::Json(json) if style != Style::Canonical => {
+            let text = json.text().as_bytes();
+            // Whatever holds it has ticked, which is enough for a short one.
+            if text.len() > 128 {
+                budget::reserve(text.len())?;
+            }
+            match (style, json.kind()) {
+                (Style::Line, Kind::Array | Kind::Map) => append_line(out, text),
+                _ => out.extend_from_slice(text),
+            }
+        }
+        _ => write_other(value, out, style)?,
+    }
+    Ok(())
+}
+
+fn write_other(value: &Value, out: &mut Vec<u8>, style: Style) -> Result<()> {
     match value {
         Value::Unit => out.extend_from_slice(b"null"),
         Value::False => out.extend_from_slice(b"false"),
         Value::True => out.extend_from_slice(b"true"),
-        Value::Int(int) => out.extend_from_slice(itoa::Buffer::new().format(*int).as_bytes()),
+        Value::Int(_) => write(value, out, style)?,
         Value::Float(float) => write_float(float.get(), out, style)?,
         Value::Char(char) => write_json_string(out, char.get().encode_utf8(&mut [0; 4])),
         Value::Str(text) => {
             budget::reserve(text.len())?;
             write_json_string(out, text);
         }
-        Value::Json(json) if style == Style::Exact || json.kind() == Kind::BigInt => {
-            let text = json.text();
-            budget::reserve(text.len())?;
-            out.extend_from_slice(text.as_bytes());
-        }
+        Value::Json(json) if json.kind() == Kind::BigInt => write(value, out, Style::Exact)?,
         Value::Json(_) => write_canonical_document(value, out)?,
         Value::Array(array) => write_each(array.items(), *b"[]", out, |item, out| write(item, out, style))?,
-        Value::Map(map) => write_each(map.values.iter().enumerate(), *b"{}", out, |(index, value), out| {
-            map.shape.write_key(index, out);
-            write(value, out, style)
-        })?,
+        Value::Map(map) => match map.shape.written() {
+            Some(keys) => {
+                budget::spend(keys.len())?;
+                out.push(b'{');
+                for (key, value) in keys.iter().zip(&map.values) {
+                    out.extend_from_slice(key);
+                    write(value, out, style)?;
+                }
+                out.push(b'}');
+            }
+            None => write_entries(map.shape.keys().zip(&map.values), out, style)?,
+        },
         Value::Opaque(object) if let Some(data) = object.as_data() => write(&data, out, style)?,
         Value::Bytes(_) | Value::Observable(_) | Value::Func(_) | Value::Opaque(_) => return Err(not_data(value)),
     }
     Ok(())
 }
 
+fn write_entries(
+    entries: impl Iterator<Item = (impl AsRef<str>, impl Borrow<Value>)>,
+    out: &mut Vec<u8>,
+    style: Style,
+) -> Result<()> {
+    write_each(entries, *b"{}", out, |(key, value), out| {
+        write_key(out, key.as_ref());
+        write(value.borrow(), out, style)
+    })
+}
+
+/// JSON has raw line breaks only between its tokens.
+#[inline(never)]
+fn append_line(out: &mut Vec<u8>, json: &[u8]) {
+    let mut start = 0;
+    for end in memchr::memchr2_iter(b'\n', b'\r', json).chain([json.len()]) {
+        out.extend_from_slice(&json[start..end]);
+        start = end + 1;
+    }
+}
+
 fn write_canonical_document(value: &Value, out: &mut Vec<u8>) -> Result<()> {
     if let Some(array) = value.as_array() {
         write_each(array.iter(), *b"[]", out, |item, out| write(&item, out, Style::Canonical))
     } else if let Some(map) = value.as_map() {
-        write_each(map.entries(), *b"{}", out, |(key, value), out| {
-            write_key(out, &key);
-            write(&value, out, Style::Canonical)
-        })
+        write_entries(map.entries(), out, Style::Canonical)
     } else if let Some(float) = value.as_float() {
         write_float(float, out, Style::Canonical)
     } else {
@@ -133,7 +173,7 @@ fn write_float(float: f64, out: &mut Vec<u8>, style: Style) -> Result<()> {
     if style == Style::Canonical && float.fract() == 0.0 && float.abs() < 9e18 {
         return write(&Value::Int(float as i64), out, style);
     }
-    if style == Style::Exact && !float.is_finite() {
+    if style != Style::Canonical && !float.is_finite() {
         return Err(Error::script(format!("JSON has no way to write {float}")).public());
     }
     out.extend_from_slice(zmij::Buffer::new().format(float).as_bytes());

@@ -82,7 +82,7 @@ fn validation(jwt: &Jwt, algorithm: Algorithm) -> Validation {
 
 fn unexpired(claims: &RawValue) -> Result<Claims, Problem> {
     let json = Json::parse(claims.get().to_owned().into()).ok();
-    let seconds = json.as_ref().and_then(|json| json.field("exp")?.text().parse().ok());
+    let seconds = json.as_ref().and_then(|json| json.to_value().property("exp")?.as_number());
     let (json, seconds) = json.zip(seconds).ok_or_else(|| refusal(&ErrorKind::InvalidToken))?;
     // A time too far off for the clock is as good as never.
     let expiry = Duration::try_from_secs_f64(seconds).ok().and_then(|since| UNIX_EPOCH.checked_add(since));

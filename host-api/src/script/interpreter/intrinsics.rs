@@ -166,7 +166,7 @@ fn invoke<'a>(
     let values = edge.to_values::<4>(args).or_throw()?;
     let result = match callee.as_int().ok().and_then(|number| edge.targets.get(number as usize)) {
         Some(Target::Script(id)) => function::call(&edge.unit(), *id, &[], &values),
-        Some(Target::Service(site)) => site.observable(&values).map(Value::Observable),
+        Some(Target::Service(site)) => site.observable(values.into_iter().collect()).map(Value::Observable),
         Some(Target::Host(function)) => return dispatch::run_host(&edge, function, &values),
         Some(Target::FunctionValue(id)) => Ok(Closure::of(edge.unit(), *id, SmallVec::new()).into()),
         Some(Target::Constant(id)) => match edge.unit().tree.constants[*id].get() {

@@ -3,7 +3,7 @@
 use super::{Callee, Node, Step, operators::Binary};
 use crate::{
     Site,
-    script::tree::{self, Access, Expr, Function, Kind, Leave, Position, Tree, line_of},
+    script::tree::{self, Access, Expr, Function, Kind, Leave, Slot, Tree, line_of},
     service::CallSite,
     value::Shape,
 };
@@ -50,7 +50,12 @@ impl Compiler<'_> {
             {
                 Node::Binary(operator, Box::new([self.node(left), self.node(right)]))
             }
-            Kind::Call(callee, args) => Node::Call(self.callee(callee, expr.at)?, self.nodes(args)),
+            Kind::Call(tree::Callee::Service(call), args) => {
+                let site = Site { line: line_of(expr.at), ..self.function.site.clone() };
+                Node::Service(CallSite::new(call.clone(), site), self.nodes(args))
+            }
+            Kind::Call(tree::Callee::Script(id), args) if self.are_the_parameters(args) => Node::Relay(*id),
+            Kind::Call(callee, args) => Node::Call(callee_of(callee)?, self.nodes(args)),
             Kind::Chain(root, steps) => self.chain(root, steps)?,
             Kind::Logic(logic, all) => Node::Logic(*logic, self.nodes(all)),
             Kind::Block(statements) => match &statements[..] {
@@ -83,25 +88,29 @@ impl Compiler<'_> {
             lowered.push(match &step.access {
                 Access::Property(name) => Step::Property(name.as_str().into()),
                 Access::Index(index) => Step::Index(self.node(index)),
-                Access::Method(callee, args) => Step::Method(self.callee(callee, step.at)?, self.nodes(args)),
+                Access::Method(callee, args) => Step::Method(callee_of(callee)?, self.nodes(args)),
             });
         }
         Some(if lowered.is_empty() { root } else { Node::Chain(Box::new(root), lowered.into()) })
     }
 
-    fn callee(&self, callee: &tree::Callee, at: Position) -> Option<Callee> {
-        Some(match callee {
-            tree::Callee::Script(id) => Callee::Script(*id),
-            tree::Callee::Service(call) => {
-                Callee::Service(CallSite::new(call.clone(), Site { line: line_of(at), ..self.function.site.clone() }))
-            }
-            tree::Callee::Host(function) => Callee::Host(function),
-            tree::Callee::Named(named) => Callee::Named(named),
-            tree::Callee::Operator(symbol) => Callee::Operator(symbol),
-            tree::Callee::Pointer => Callee::Pointer,
-            tree::Callee::Member(_) => return None,
-        })
+    fn are_the_parameters(&self, args: &[Expr]) -> bool {
+        let is_parameter =
+            |(index, arg): (usize, &Expr)| matches!(&arg.kind, Kind::Variable(it) if it.slot == Slot::Param(index));
+        args.len() == self.function.params.len() && args.iter().enumerate().all(is_parameter)
     }
+}
+
+fn callee_of(callee: &tree::Callee) -> Option<Callee> {
+    Some(match callee {
+        tree::Callee::Script(id) => Callee::Script(*id),
+        tree::Callee::Host(function) => Callee::Host(function),
+        tree::Callee::Named(named) => Callee::Named(named),
+        tree::Callee::Operator(symbol) => Callee::Operator(symbol),
+        tree::Callee::Pointer => Callee::Pointer,
+        // A service's call is never written as a method.
+        tree::Callee::Service(_) | tree::Callee::Member(_) => return None,
+    })
 }
 
 fn is_return(expr: &Expr) -> bool {

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     Value,
     scope::budget,
-    service::CallSite,
+    service::{Args, CallSite},
     value::{Callable, Kind, Map, Shape},
 };
 
@@ -39,6 +39,10 @@ pub enum Node {
     Function(FunctionId, Box<[Slot]>),
     Binary(Binary, Box<[Node; 2]>),
     Call(Callee, Box<[Node]>),
+    /// A call of a script's function with just this one's parameters, which are then not cloned.
+    Relay(FunctionId),
+    /// The arguments are made for it, and so need not be cloned.
+    Service(Rc<CallSite>, Box<[Node]>),
     Chain(Box<Node>, Box<[Step]>),
     Logic(Logic, Box<[Node]>),
     Block(Box<[Node]>),
@@ -50,7 +54,6 @@ pub enum Node {
 
 pub enum Callee {
     Script(FunctionId),
-    Service(Rc<CallSite>),
     Host(&'static HostFn),
     Named(&'static Overloads),
     Operator(&'static str),
@@ -80,7 +83,12 @@ pub fn run(unit: &Rc<Unit>, id: FunctionId, captures: &[Value], params: &[Value]
     let body = unit.lowered(id)?;
     budget::spend(4).ok()?;
     let mut frame = Frame { unit, captures, params, locals: Vec::new(), returned: None };
-    frame.eval(body).or(frame.returned)
+    let value = frame.eval_branch(body).or_else(|| frame.returned.take());
+    // Most frames have nothing to drop, and finding that out would take a call.
+    if frame.locals.capacity() == 0 {
+        std::mem::forget(frame);
+    }
+    value
 }
 
 impl Frame<'_> {
@@ -107,6 +115,15 @@ impl Frame<'_> {
     fn eval_branch(&mut self, node: &Node) -> Option<Value> {
         match node {
             Node::Value(_) | Node::Variable(_) | Node::Field(..) => self.eval(node),
+            Node::Relay(id) => run(self.unit, *id, &[], self.params),
+            Node::Service(site, nodes) => {
+                let args = match &nodes[..] {
+                    [one] => Args::from_buf_and_len([self.eval(one)?, Value::Unit], 1),
+                    [one, two] => Args::from_buf([self.eval(one)?, self.eval(two)?]),
+                    _ => nodes.iter().map(|node| self.eval(node)).collect::<Option<_>>()?,
+                };
+                site.observable(args).ok().map(Value::Observable)
+            }
             Node::Interpolation(parts) => self.interpolate(parts),
             Node::Array(items) => items.iter().map(|item| self.eval(item)).collect(),
             Node::Map(shape, nodes) => Map::fill(shape, |index| self.eval(&nodes[index])).map(Value::Map),
@@ -120,11 +137,17 @@ impl Frame<'_> {
                 Some(Closure::of(self.unit.clone(), *id, captures).into())
             }
             Node::Binary(operator, sides) => {
-                let (left, right) = (self.eval(&sides[0])?, self.eval(&sides[1])?);
-                match operator.apply(&left, &right) {
-                    None => self.builtin(operator.symbol(), &[left, right]),
-                    value => value,
-                }
+                let made;
+                let left = self.eval(&sides[0])?;
+                let right = match &sides[1] {
+                    Node::Value(value) => value,
+                    Node::Variable(slot) => self.variable(*slot),
+                    node => {
+                        made = self.eval(node)?;
+                        &made
+                    }
+                };
+                operator.apply(&left, right).or_else(|| self.builtin(operator.symbol(), &[left, right.clone()]))
             }
             Node::Call(callee, args) => match args.split_first() {
                 Some((first, others)) => {
@@ -193,8 +216,15 @@ impl Frame<'_> {
         Some(value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn property(&self, value: &Value, name: &str) -> Option<Value> {
+        match value {
+            Value::Json(json) if json.kind() == Kind::Map => Some(json.member(name).unwrap_or_default()),
+            _ => self.other_property(value, name),
+        }
+    }
+
+    fn other_property(&self, value: &Value, name: &str) -> Option<Value> {
         match value.property(name) {
             None => operators::property(value, name).or_else(|| interpreter::getter(self.unit, name, value)),
             found => found,
@@ -232,7 +262,6 @@ impl Frame<'_> {
     fn apply(&self, callee: &Callee, args: &[Value]) -> Option<Value> {
         match (callee, args) {
             (Callee::Script(id), args) => run(self.unit, *id, &[], args),
-            (Callee::Service(site), args) => site.observable(args).ok().map(Value::Observable),
             (Callee::Host(function), args) => function.call(args).ok(),
             (Callee::Named(named), args) => match named.pick(args) {
                 Some(function) => function.call(args).ok(),

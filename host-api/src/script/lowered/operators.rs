@@ -62,7 +62,10 @@ impl Binary {
                     return Some([left, right].concat().into());
                 }
                 budget::spend(left.len().min(right.len()) / 1024).ok()?;
-                self.compare(left.cmp(&right))
+                match self {
+                    Self::Equal | Self::NotEqual => Some(((left == right) == (self == Self::Equal)).into()),
+                    _ => self.compare(left.cmp(&right)),
+                }
             }
             (Kind::Array, Kind::Array) if self == Self::Add => {
                 let (left, right) = (left.as_array()?, right.as_array()?);
@@ -74,8 +77,7 @@ impl Binary {
                 Some(((left == right) == (self == Self::Equal)).into())
             }
             (Kind::Int | Kind::Float, Kind::Int | Kind::Float) => {
-                let number = |value: &Value| value.as_float().or(value.as_int().map(|int| int as f64));
-                self.apply_to_floats(number(left)?, number(right)?)
+                self.apply_to_floats(left.as_number()?, right.as_number()?)
             }
             _ => None,
         }

@@ -4,6 +4,7 @@ use std::{
     cell::Cell,
     mem::ManuallyDrop,
     ptr::{self, NonNull},
+    slice,
     sync::atomic::{AtomicUsize, Ordering, fence},
 };
 
@@ -13,7 +14,7 @@ use super::{
     JsonError,
     scan::{Scan, Scratch, lanes::Processor},
     tape::{Entry, LARGEST_TEXT},
-    view::{Table, View},
+    view::{Tables, View},
 };
 
 /// How many entries' room the header takes, at the start of the tape.
@@ -37,19 +38,33 @@ unsafe impl Sync for Document {}
 
 struct Header {
     clones: AtomicUsize,
-    /// In this block or in `owner`.
-    text: NonNull<str>,
-    rare: Option<Box<Rare>>,
-    /// Both in entries, with the header's room.
-    len: u32,
-    capacity: u32,
-    has_loose_keys: bool,
+    extent: Extent,
+    /// Of the block, in entries.
+    capacity: usize,
+    tables: Tables,
+    owner: Option<Box<Bytes>>,
 }
 
-/// What small documents do without.
-struct Rare {
-    owner: Option<Bytes>,
-    tables: Box<[Table]>,
+#[derive(Clone, Copy)]
+struct Extent {
+    /// In the block or in its owner.
+    text: NonNull<u8>,
+    text_len: u32,
+    /// Twice the length of the tape, and one more if it has loose keys.
+    tape: u32,
+}
+
+/// A document that can be read with no look at its header, which for a cached one is a cache miss.
+pub struct Opened {
+    pub document: Document,
+    extent: Extent,
+}
+
+impl Opened {
+    #[inline(always)]
+    pub fn view(&self) -> View<'_> {
+        self.document.view_by(self.extent)
+    }
 }
 
 impl Document {
@@ -70,27 +85,26 @@ impl Document {
         SCRATCH.set(Some(scratch));
         let scanned = scanned.map_err(|flaw| JsonError::of(flaw, text, start))?;
 
-        let rare = (owner.is_some() || scanned.wide_containers > 0).then(|| {
-            let tables = (0..scanned.wide_containers).map(|_| Table::new()).collect();
-            Box::new(Rare { owner: owner.cloned(), tables })
-        });
+        let (tables, owner) = (Tables::new(scanned.wide_containers), owner.cloned().map(Box::new));
         assert!(block.len() > HEAD && block.capacity() - block.len() >= room);
-        let (len, capacity) = (block.len() as u32, u32::try_from(block.capacity()).expect("the text is bounded"));
+        let (len, capacity) = (block.len(), block.capacity());
         let start = ManuallyDrop::new(block).as_mut_ptr();
         // SAFETY: the block is ours, with room and alignment for the header before its entries and for the text
         // after them. The scan has found the text to be UTF-8, and a `Bytes` keeps its data in place while it lives.
         unsafe {
-            let text = match rare.as_ref().and_then(|rare| rare.owner.as_deref()) {
-                Some(owned) => owned,
+            let text_len = text.len() as u32;
+            let text = match &owner {
+                Some(owned) => NonNull::from(&***owned).cast(),
                 None => {
-                    let copy = start.add(len as usize).cast::<u8>();
+                    let copy = start.add(len).cast::<u8>();
                     ptr::copy_nonoverlapping(text.as_ptr(), copy, text.len());
-                    std::slice::from_raw_parts(copy, text.len())
+                    NonNull::new_unchecked(copy)
                 }
             };
-            let (text, has_loose_keys) = (str::from_utf8_unchecked(text).into(), scanned.has_loose_keys);
+            let extent =
+                Extent { text, text_len, tape: ((len - HEAD) as u32) << 1 | u32::from(scanned.has_loose_keys) };
             let header = NonNull::new_unchecked(start.cast());
-            header.write(Header { clones: AtomicUsize::new(1), text, rare, len, capacity, has_loose_keys });
+            header.write(Header { clones: AtomicUsize::new(1), extent, capacity, tables, owner });
             Ok((Self(header), scanned.root - HEAD))
         }
     }
@@ -101,27 +115,41 @@ impl Document {
         unsafe { self.0.as_ref() }
     }
 
-    /// It stays valid for as long as any clone lives, wherever that is moved.
+    #[inline]
+    pub fn open(self) -> Opened {
+        Opened { extent: self.header().extent, document: self }
+    }
+
     #[inline]
     pub fn view(&self) -> View<'_> {
-        let Header { text, rare, len, has_loose_keys, .. } = self.header();
+        self.view_by(self.header().extent)
+    }
+
+    /// The extent must be its own.
+    #[inline(always)]
+    fn view_by(&self, Extent { text, text_len, tape }: Extent) -> View<'_> {
         // SAFETY: the entries follow the header's room, and they and the text live as long as the block.
-        let (text, tape) = unsafe {
-            (text.as_ref(), std::slice::from_raw_parts(self.0.cast::<Entry>().add(HEAD).as_ptr(), *len as usize - HEAD))
-        };
-        View { text, tape, tables: rare.as_ref().map_or(&[], |rare| &rare.tables), has_loose_keys: *has_loose_keys }
+        unsafe {
+            View {
+                text: str::from_utf8_unchecked(slice::from_raw_parts(text.as_ptr(), text_len as usize)),
+                tape: slice::from_raw_parts(self.0.cast::<Entry>().add(HEAD).as_ptr(), tape as usize >> 1),
+                tables: &self.header().tables,
+                has_loose_keys: tape & 1 == 1,
+            }
+        }
     }
 
     /// A part of its text, with no copy if the text has an owner.
     pub fn bytes_of(&self, part: &str) -> Bytes {
-        let owner = self.header().rare.as_ref().and_then(|rare| rare.owner.as_ref());
-        owner.map_or_else(|| Bytes::copy_from_slice(part.as_bytes()), |owner| owner.slice_ref(part.as_bytes()))
+        let (owner, part) = (self.header().owner.as_ref(), part.as_bytes());
+        owner.map_or_else(|| Bytes::copy_from_slice(part), |owner| owner.slice_ref(part))
     }
 
     pub fn weight(&self) -> usize {
-        let of_rare =
-            |rare: &Rare| size_of::<Rare>() + size_of_val(&*rare.tables) + rare.owner.as_ref().map_or(0, Bytes::len);
-        self.header().capacity as usize * size_of::<Entry>() + self.header().rare.as_deref().map_or(0, of_rare)
+        let Header { capacity, tables, owner, .. } = self.header();
+        capacity * size_of::<Entry>()
+            + tables.weight()
+            + owner.as_ref().map_or(0, |text| size_of::<Bytes>() + text.len())
     }
 }
 
@@ -157,7 +185,7 @@ impl Drop for Document {
             // SAFETY: nothing else refers to the block, which was a `Vec` of this capacity.
             unsafe {
                 let header = self.0.read();
-                drop(Vec::from_raw_parts(self.0.cast::<Entry>().as_ptr(), 0, header.capacity as usize));
+                drop(Vec::from_raw_parts(self.0.cast::<Entry>().as_ptr(), 0, header.capacity));
             }
         }
     }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::{
     Json,
-    document::Document,
+    document::{Document, Opened},
     view::{Content, Tag, View},
 };
 use crate::{
@@ -29,16 +29,12 @@ struct Slots {
     taken: u32,
 }
 
-#[repr(align(64))]
+#[repr(align(32))]
 struct Slot {
-    /// Of `document`, and empty without one.
-    view: View<'static>,
+    opened: Option<Opened>,
     /// How many handles there are or, in a free slot, which is the next free one.
     count: u32,
-    document: Option<Document>,
 }
-
-const NO_VIEW: View<'static> = View { text: "", tape: &[], tables: &[], has_loose_keys: false };
 
 thread_local! {
     static SLOTS: RefCell<Slots> = const { RefCell::new(Slots { all: Vec::new(), first_free: 0, taken: 0 }) };
@@ -48,7 +44,7 @@ impl Slots {
     #[cold]
     fn grow(&mut self) {
         let count = u32::try_from(self.all.len() + 1).expect("memory runs out first");
-        budget::apart(|| self.all.push(Slot { view: NO_VIEW, count, document: None }));
+        budget::apart(|| self.all.push(Slot { opened: None, count }));
     }
 }
 
@@ -56,10 +52,10 @@ impl Slots {
 pub fn shrink() {
     SLOTS.with_borrow_mut(|Slots { all, first_free, taken }| {
         if all.len() > 1024 && all.len() / 2 > *taken as usize {
-            all.truncate(all.iter().rposition(|slot| slot.document.is_some()).map_or(0, |last| last + 1));
+            all.truncate(all.iter().rposition(|slot| slot.opened.is_some()).map_or(0, |last| last + 1));
             all.shrink_to_fit();
             *first_free = all.len() as u32;
-            for (index, slot) in all.iter_mut().enumerate().rev().filter(|(_, slot)| slot.document.is_none()) {
+            for (index, slot) in all.iter_mut().enumerate().rev().filter(|(_, slot)| slot.opened.is_none()) {
                 slot.count = std::mem::replace(first_free, index as u32);
             }
         }
@@ -69,8 +65,6 @@ pub fn shrink() {
 impl LocalJson {
     #[inline]
     pub(super) fn hold(document: Document, place: usize, tag: Tag) -> Self {
-        // SAFETY: the slot keeps the document for as long as it keeps the view, and lends the view only to a handle.
-        let view = unsafe { std::mem::transmute::<View<'_>, View<'static>>(document.view()) };
         SLOTS.with_borrow_mut(|slots| {
             let index = slots.first_free;
             if index as usize == slots.all.len() {
@@ -78,7 +72,7 @@ impl LocalJson {
             }
             let slot = &mut slots.all[index as usize];
             (slots.first_free, slots.taken) = (slot.count, slots.taken + 1);
-            *slot = Slot { view, count: 1, document: Some(document) };
+            (slot.opened, slot.count) = (Some(document.open()), 1);
             Self::new(index, place, tag)
         })
     }
@@ -90,8 +84,14 @@ impl LocalJson {
 
     #[inline(always)]
     fn tag(&self) -> Tag {
-        use Tag::*;
-        [BigInt, Float, PlainStr, EscapedStr, Array, Object, Object, Object][self.0 as usize & 7]
+        match self.0 & 7 {
+            0 => Tag::BigInt,
+            1 => Tag::Float,
+            2 => Tag::PlainStr,
+            3 => Tag::EscapedStr,
+            4 => Tag::Array,
+            _ => Tag::Object,
+        }
     }
 
     #[inline(always)]
@@ -104,33 +104,33 @@ impl LocalJson {
         (self.0 >> 32) as u32
     }
 
-    /// `work` must not make or drop a handle.
     #[inline(always)]
     fn with_slot<T>(&self, work: impl FnOnce(&mut Slot) -> T) -> T {
-        SLOTS.with_borrow_mut(|slots| work(&mut slots.all[self.slot_index() as usize]))
+        // `with` would not be inlined with so much in it, and what it returned would go through memory.
+        let slots = SLOTS.with(std::ptr::from_ref);
+        // SAFETY: a thread's local lasts until that thread destroys it, which cannot happen during this call.
+        work(&mut unsafe { &*slots }.borrow_mut().all[self.slot_index() as usize])
     }
 
     #[inline(always)]
     fn view(&self) -> View<'_> {
-        self.with_slot(|slot| slot.view)
+        // SAFETY: a view points into its document's block and not at the slot, which keeps that block for as long as
+        // this handle lives.
+        self.with_slot(|slot| unsafe { std::mem::transmute::<View<'_>, View<'_>>(slot.opened().view()) })
     }
 
     /// The value at a place in the same document.
     #[inline(always)]
-    fn at(&self, find: impl FnOnce(&View<'_>) -> Option<usize>) -> Option<Value> {
-        self.with_slot(|slot| {
-            let place = find(&slot.view)?;
-            Some(value_of(slot.view.content(place), |tag| {
-                slot.count_one_more();
-                Self::new(self.slot_index(), place, tag)
-            }))
+    fn at(&self, view: &View<'_>, place: usize) -> Value {
+        value_of(view.content(place), |tag| {
+            self.with_slot(Slot::count_one_more);
+            Self::new(self.slot_index(), place, tag)
         })
     }
 
     /// The same value in the form that workers can share.
     pub fn share(&self) -> Json {
-        let document = self.with_slot(|slot| slot.document.clone()).expect("a handle keeps its slot");
-        Json { document, place: self.place() as u32 }
+        Json { document: self.with_slot(|slot| slot.opened().document.clone()), place: self.place() as u32 }
     }
 
     #[inline(always)]
@@ -161,13 +161,15 @@ impl LocalJson {
 
     #[inline]
     pub(in crate::value) fn element(&self, index: usize) -> Option<Value> {
-        self.at(|view| view.element(self.place(), index))
+        let view = self.view();
+        view.element(self.place(), index).map(|place| self.at(&view, place))
     }
 
     /// Of an object.
     #[inline(never)]
-    pub(in crate::value) fn member(&self, key: &str) -> Option<Value> {
-        self.at(|view| view.member(self.place(), key))
+    pub(crate) fn member(&self, key: &str) -> Option<Value> {
+        let view = self.view();
+        view.member(self.place(), key).map(|place| self.at(&view, place))
     }
 
     /// An object's members in key order, for [`entry`](Self::entry).
@@ -176,7 +178,8 @@ impl LocalJson {
     }
 
     pub(in crate::value) fn entry(&self, member: u32) -> (Cow<'_, str>, Value) {
-        (self.view().key_of(member as usize), self.at(|_| Some(member as usize)).unwrap_or_default())
+        let view = self.view();
+        (view.key_of(member as usize), self.at(&view, member as usize))
     }
 }
 
@@ -191,6 +194,11 @@ pub(super) fn value_of(content: Content, keep: impl FnOnce(Tag) -> LocalJson) ->
 }
 
 impl Slot {
+    #[inline(always)]
+    fn opened(&self) -> &Opened {
+        self.opened.as_ref().expect("a handle keeps its slot")
+    }
+
     #[inline(always)]
     fn count_one_more(&mut self) {
         self.count = self.count.checked_add(1).expect("memory runs out first");
@@ -211,7 +219,7 @@ impl Drop for LocalJson {
         #[inline(never)]
         fn free(slots: &mut Slots, index: u32) {
             let count = std::mem::replace(&mut slots.first_free, index);
-            slots.all[index as usize] = Slot { view: NO_VIEW, count, document: None };
+            slots.all[index as usize] = Slot { opened: None, count };
             slots.taken -= 1;
         }
 

@@ -39,8 +39,21 @@ pub enum Mark {
 impl Entry {
     #[inline(always)]
     pub fn mark(self) -> Mark {
-        use Mark::*;
-        [Plain, Escaped, EmptyArray, FlatArray, NestedArray, WideArray, Object, WideObject][self.link as usize & 7]
+        match self.link & 7 {
+            0 => Mark::Plain,
+            1 => Mark::Escaped,
+            2 => Mark::EmptyArray,
+            3 => Mark::FlatArray,
+            4 => Mark::NestedArray,
+            5 => Mark::WideArray,
+            6 => Mark::Object,
+            _ => Mark::WideObject,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_closer(self) -> bool {
+        !matches!(self.mark(), Mark::Plain | Mark::Escaped)
     }
 
     #[inline(always)]

@@ -9,13 +9,26 @@ use super::{
 use crate::{scope::budget, value::Kind};
 
 /// The places of a wide container's children: an array's in order, and an object's in the order of their keys.
-pub type Table = OnceLock<Box<[u32]>>;
+type Table = OnceLock<Box<[u32]>>;
+
+pub struct Tables(Box<[Table]>);
+
+impl Tables {
+    #[inline]
+    pub fn new(count: usize) -> Self {
+        Self((0..count).map(|_| Table::new()).collect())
+    }
+
+    pub fn weight(&self) -> usize {
+        size_of_val(&*self.0)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub text: &'a str,
     pub tape: &'a [Entry],
-    pub tables: &'a [Table],
+    pub tables: &'a Tables,
     pub has_loose_keys: bool,
 }
 
@@ -72,9 +85,9 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn text_of(&self, place: usize) -> &'a str {
         let entry = self.tape[place];
-        let bytes = match entry.mark() {
-            Mark::Plain | Mark::Escaped => self.after(place),
-            _ => &self.text.as_bytes()[self.tape[self.opener(place)].after as usize - 1..entry.after as usize],
+        let bytes = match entry.is_closer() {
+            true => &self.text.as_bytes()[self.tape[self.opener(place)].after as usize - 1..entry.after as usize],
+            false => self.after(place),
         };
         // SAFETY: it is cut from a `str`, and only beside ASCII bytes.
         unsafe { str::from_utf8_unchecked(bytes) }
@@ -84,7 +97,7 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn string(&self, place: usize) -> Cow<'a, str> {
         let quoted = self.text_of(place);
-        let content = &quoted[1..quoted.len() - 1];
+        let content = quoted.get(1..quoted.len() - 1).unwrap_or_default();
         if self.tape[place].mark() == Mark::Escaped { unescape(content).into() } else { content.into() }
     }
 
@@ -118,13 +131,23 @@ impl<'a> View<'a> {
         }
         let (opener, quoted_with_colon) = (self.opener(object), key.len() + 3);
         let mut rest = &self.tape[opener..object];
+        // A cached document is seldom in the processor's cache. Asked for at once, its lines come side by side.
+        if let Some(end) = rest.last_chunk::<24>() {
+            std::hint::black_box(end[0].link | end[8].link | end[16].link);
+        }
         while let [_, .., last] = rest {
-            let [earlier @ .., before, colon] = &rest[..rest.len() - last.number()] else { break };
+            let place = opener + rest.len() - 1;
+            // As a branch, so that the processor can run ahead without waiting for each entry.
+            if last.is_closer() {
+                std::hint::cold_path();
+                rest = &rest[..rest.len() - last.number()];
+            }
+            let [earlier @ .., before, colon] = rest else { break };
             let start = before.after as usize;
             if colon.after as usize - start == quoted_with_colon
                 && is_same(&self.text.as_bytes()[start + 1..][..key.len()], key.as_bytes())
             {
-                return Some(opener + rest.len() - 1);
+                return Some(place);
             }
             rest = earlier;
         }
@@ -132,7 +155,7 @@ impl<'a> View<'a> {
     }
 
     #[inline(never)]
-    fn search(&self, object: usize, key: &str) -> Option<usize> {
+    fn search(self, object: usize, key: &str) -> Option<usize> {
         if self.tape[object].mark() == Mark::WideObject {
             let sorted = self.sorted_members(object);
             let found = sorted.binary_search_by(|&member| (*self.key_of(member as usize)).cmp(key)).ok()?;
@@ -178,7 +201,7 @@ impl<'a> View<'a> {
 
     #[inline]
     fn table(&self, wide: usize) -> &'a Table {
-        &self.tables[self.tape[self.opener(wide)].number()]
+        &self.tables.0[self.tape[self.opener(wide)].number()]
     }
 
     /// Last first. Each has one introducer in an array, which must not be empty, and two in an object.

@@ -44,12 +44,13 @@ struct Slot {
 
 impl Id {
     /// Also says whether it is a string.
-    #[inline]
+    #[inline(always)]
     pub fn of_argument(args: Arguments<'_>, index: usize) -> Result<(Self, bool)> {
+        args.values[index].as_int().map_or_else(|| Self::of_other(args, index), |int| Ok((Self::Int(int), false)))
+    }
+
+    fn of_other(args: Arguments<'_>, index: usize) -> Result<(Self, bool)> {
         let value = &args.values[index];
-        if let Value::Int(int) = value {
-            return Ok((Self::Int(*int), false));
-        }
         let text = if value.is_unit() { Cow::default() } else { args.text(index, value)? };
         if matches!(&*text, "" | "." | "..") || text.len() > LONGEST_ID {
             return Err(args.refuse(index, "is an id, so it cannot be (), empty, `.`, `..` or over 4 KiB"));

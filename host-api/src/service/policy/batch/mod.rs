@@ -67,7 +67,7 @@ pub struct Member {
     weight: u32,
 }
 
-#[inline]
+#[inline(always)]
 pub fn join(site: &Rc<CallSite>, settings: &BatchSettings, values: &[Value], scope: &Rc<Scope>) -> Result<Member> {
     let args = Arguments { open: Some(settings.param), ..site.arguments(values) };
     let last = site.last_batch.0.borrow().upgrade().filter(|batch| batch.surely_takes(args, scope));

@@ -1,0 +1,55 @@
+//! A boxed poll function behind a pointer of one word, so that a subscription travels in two registers.
+
+use std::{
+    marker::PhantomData,
+    ptr::NonNull,
+    task::{Context, Poll},
+};
+
+/// As `Box<dyn FnMut(&mut Context<'_>) -> Poll<T>>`.
+pub(super) struct Poller<T>(NonNull<Header<T>>, PhantomData<Box<dyn FnMut() -> T>>);
+
+struct Header<T> {
+    poll: unsafe fn(NonNull<Header<T>>, &mut Context<'_>) -> Poll<T>,
+    free: unsafe fn(NonNull<Header<T>>),
+}
+
+#[repr(C)]
+struct Block<T, F> {
+    header: Header<T>,
+    function: F,
+}
+
+impl<T, F: FnMut(&mut Context<'_>) -> Poll<T>> Block<T, F> {
+    unsafe fn poll(header: NonNull<Header<T>>, cx: &mut Context<'_>) -> Poll<T> {
+        // SAFETY: the header starts a block of this type, whose one owner is borrowed for the call.
+        (unsafe { &mut header.cast::<Self>().as_mut().function })(cx)
+    }
+
+    unsafe fn free(header: NonNull<Header<T>>) {
+        // SAFETY: the header starts a block of this type that `new` leaked, whose one owner is being dropped.
+        drop(unsafe { Box::from_raw(header.cast::<Self>().as_ptr()) });
+    }
+}
+
+impl<T> Poller<T> {
+    #[inline(always)]
+    pub fn new<F: FnMut(&mut Context<'_>) -> Poll<T> + 'static>(function: F) -> Self {
+        let header = Header { poll: Block::<T, F>::poll, free: Block::<T, F>::free };
+        Self(NonNull::from(Box::leak(Box::new(Block { header, function }))).cast(), PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<T> {
+        // SAFETY: the block lives as long as `self`, and its header has the functions for its type.
+        unsafe { (self.0.as_ref().poll)(self.0, cx) }
+    }
+}
+
+impl<T> Drop for Poller<T> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: as in `poll`.
+        unsafe { (self.0.as_ref().free)(self.0) }
+    }
+}
