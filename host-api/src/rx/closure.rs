@@ -5,14 +5,14 @@ use crate::{Error, Result, Value, value::Func};
 
 impl Func {
     /// Calls it, and subscribes to the observable or array that it returns.
-    #[inline]
+    #[inline(always)]
     pub(super) fn subscribe(&self, operator: &str, args: &[Value]) -> Subscription {
         let returned = self.call(args);
         returned.and_then(|value| subscribe_to(&value).ok_or_else(|| self.not_observable(operator, &value))).into()
     }
 
     /// Calls it as a condition. `()`, which is what an absent field reads as, is false.
-    #[inline]
+    #[inline(always)]
     pub(super) fn holds_for(&self, operator: &str, item: &Value) -> Result<bool> {
         match self.call_one(item)? {
             Value::True => Ok(true),

@@ -54,7 +54,7 @@ pub fn combine_latest(inputs: Inputs, combine: Option<Func>) -> Observable {
                 lacking -= usize::from(latest[index].replace(item?).is_none());
                 if lacking == 0 {
                     budget::spend(latest.len())?;
-                    let row = (0..latest.len()).filter_map(|index| latest[index].clone()).collect();
+                    let row = &mut (0..latest.len()).filter_map(|index| latest[index].clone()).collect();
                     return Poll::Ready(Some(combined(combine.as_ref(), row)));
                 }
             }

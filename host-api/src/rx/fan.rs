@@ -135,7 +135,7 @@ impl<T> Fan<T> {
     }
 
     /// Adds a child, which is then due. Until one is removed, indexes count up from 0.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, subscription: Subscription, state: T) -> usize {
         let child = Child { subscription, has_waited: false, state };
         // Places are reused only when they must be, so that children are polled oldest first.
@@ -164,7 +164,7 @@ impl<T> Fan<T> {
         Some(index as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, child: Child<T>) {
         if self.children.len() == self.children.capacity() && self.children.len() < NARROW {
             // A few, or a fan-out: skip the sizes in between.
@@ -249,7 +249,7 @@ impl<T> Fan<T> {
     }
 
     /// Polls a child. After an item it has asked for no wake-up, so the caller must make it due again.
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, index: usize, cx: &mut Context<'_>) -> Poll<Signal> {
         let child = &mut self.children[index];
         let polled = match &mut self.wide {

@@ -91,7 +91,7 @@ struct Outer {
 
 impl Outer {
     /// Subscribes to the next item's observable, if there is such an item and room for it.
-    #[inline]
+    #[inline(always)]
     fn start_next(&mut self, running: usize, cx: &mut Context<'_>) -> Result<Option<Subscription>> {
         if running >= self.concurrency {
             return self.feed.read_ahead(cx).map(|()| None);

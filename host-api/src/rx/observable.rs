@@ -12,7 +12,7 @@ use super::poller::Poller;
 use crate::{
     Error, Result, Value,
     scope::budget,
-    value::{Thin, depth_around},
+    value::{Pair, Thin, depth_around},
 };
 
 /// An item, an error, or (`None`) completion.
@@ -21,6 +21,11 @@ pub type Signal = Option<Result<Value>>;
 pub trait Source: 'static {
     /// Starts a run of its own. Called within a [`Scope`](crate::scope::Scope).
     fn subscribe(&self) -> Subscription;
+
+    /// Only for [`Observable::subscribe`].
+    fn subscribe_for_pair(&self) -> Pair<Subscription> {
+        Pair::of(self.subscribe())
+    }
 
     /// What a script reads as `observable.name`.
     fn property(&self, _name: &str) -> Option<Value> {
@@ -43,16 +48,18 @@ struct Described<S: ?Sized> {
 pub struct Observable(Thin<Described<dyn Source>>);
 
 impl Observable {
-    #[inline]
+    #[inline(always)]
     pub fn new(source: impl Source) -> Self {
         let described = Described { depth: Cell::new(0), is_paced: Cell::new(false), source };
         Self(Thin::new(described, |described| described as &Described<dyn Source>))
     }
 
+    #[inline(always)]
     pub fn from_fn(subscribe: impl Fn() -> Subscription + 'static) -> Self {
         struct FromFn<F>(F);
 
         impl<F: Fn() -> Subscription + 'static> Source for FromFn<F> {
+            #[inline(always)]
             fn subscribe(&self) -> Subscription {
                 self.0()
             }
@@ -61,10 +68,10 @@ impl Observable {
         Self::new(FromFn(subscribe))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn subscribe(&self) -> Subscription {
         match budget::tick() {
-            Ok(()) => self.0.source.subscribe(),
+            Ok(()) => self.0.source.subscribe_for_pair().open(),
             Err(error) => Subscription::failed(error),
         }
     }
@@ -133,13 +140,13 @@ impl Subscription {
         Self::from_poll(move |cx| Pin::new(&mut stream).poll_next(cx))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn from_poll(poll: impl FnMut(&mut Context<'_>) -> Poll<Signal> + 'static) -> Self {
         Self(State::Running(Poller::new(poll)))
     }
 
     /// Waits for another subscription, and then is that one.
-    #[inline]
+    #[inline(always)]
     pub fn later(wait: impl FnMut(&mut Context<'_>) -> Poll<Subscription> + 'static) -> Self {
         Self(State::Waiting(Poller::new(wait)))
     }
@@ -213,13 +220,18 @@ impl Subscription {
         matches!(self.0, State::Ended)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
+        self.poll_for_pair(cx).open()
+    }
+
+    #[inline(never)]
+    fn poll_for_pair(&mut self, cx: &mut Context<'_>) -> Pair<Poll<Signal>> {
         self.advance(cx);
         let running = match &mut self.0 {
             State::Running(running) => running,
-            State::Waiting(_) => return Poll::Pending,
-            State::Last(_) | State::Ended => return Poll::Ready(self.take_last()),
+            State::Waiting(_) => return Pair::of(Poll::Pending),
+            State::Last(_) | State::Ended => return Pair::of(Poll::Ready(self.take_last())),
         };
         let polled = match budget::tick() {
             Ok(()) => running.poll(cx),
@@ -228,7 +240,7 @@ impl Subscription {
         if matches!(polled, Poll::Ready(None | Some(Err(_)))) {
             self.0 = State::Ended;
         }
-        polled
+        Pair::of(polled)
     }
 }
 

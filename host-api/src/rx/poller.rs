@@ -6,11 +6,13 @@ use std::{
     task::{Context, Poll},
 };
 
+use crate::value::Pair;
+
 /// As `Box<dyn FnMut(&mut Context<'_>) -> Poll<T>>`.
 pub(super) struct Poller<T>(NonNull<Header<T>>, PhantomData<Box<dyn FnMut() -> T>>);
 
 struct Header<T> {
-    poll: unsafe fn(NonNull<Header<T>>, &mut Context<'_>) -> Poll<T>,
+    poll: unsafe fn(NonNull<Header<T>>, &mut Context<'_>) -> Pair<Poll<T>>,
     free: unsafe fn(NonNull<Header<T>>),
 }
 
@@ -21,9 +23,9 @@ struct Block<T, F> {
 }
 
 impl<T, F: FnMut(&mut Context<'_>) -> Poll<T>> Block<T, F> {
-    unsafe fn poll(header: NonNull<Header<T>>, cx: &mut Context<'_>) -> Poll<T> {
+    unsafe fn poll(header: NonNull<Header<T>>, cx: &mut Context<'_>) -> Pair<Poll<T>> {
         // SAFETY: the header starts a block of this type, whose one owner is borrowed for the call.
-        (unsafe { &mut header.cast::<Self>().as_mut().function })(cx)
+        Pair::of((unsafe { &mut header.cast::<Self>().as_mut().function })(cx))
     }
 
     unsafe fn free(header: NonNull<Header<T>>) {
@@ -42,7 +44,7 @@ impl<T> Poller<T> {
     #[inline(always)]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<T> {
         // SAFETY: the block lives as long as `self`, and its header has the functions for its type.
-        unsafe { (self.0.as_ref().poll)(self.0, cx) }
+        unsafe { (self.0.as_ref().poll)(self.0, cx) }.open()
     }
 }
 

@@ -60,7 +60,7 @@ impl Feed {
         Self { source, ahead: VecDeque::new(), capacity }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
         match self.ahead.pop_front() {
             Some(item) => emit(item),

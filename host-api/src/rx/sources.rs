@@ -40,7 +40,7 @@ pub fn from(value: &Value) -> Option<Observable> {
 }
 
 /// As subscribing to [`from`], with no observable in between.
-#[inline]
+#[inline(always)]
 pub(super) fn subscribe_to(value: &Value) -> Option<Subscription> {
     if let Value::Observable(observable) = value {
         return Some(observable.subscribe());

@@ -7,13 +7,16 @@ use smallvec::SmallVec;
 use super::{COMPLETE, Observable, Signal, Subscription, fan::Fan, handoff::settling, queue::Queue};
 use crate::{Result, Value, value::Func};
 
-pub type Inputs = SmallVec<[Observable; 4]>;
+pub type Inputs = Vec<Observable>;
 pub(super) type Row = SmallVec<[Value; 4]>;
 
+/// With no more inputs than this, looking at all of them at each poll costs less than keeping track.
+const FEW: usize = 8;
+
 /// Subscribes to all the inputs, or to those up to one that fails at once.
-#[inline]
-pub(super) fn subscribe_all(inputs: &[Observable]) -> SmallVec<[Subscription; 4]> {
-    let mut subscriptions = SmallVec::<[Subscription; 4]>::with_capacity(inputs.len());
+#[inline(always)]
+pub(super) fn subscribe_all(inputs: &[Observable]) -> Vec<Subscription> {
+    let mut subscriptions = Vec::<Subscription>::with_capacity(inputs.len());
     for input in inputs {
         if subscriptions.last().is_some_and(Subscription::has_failed) {
             break;
@@ -24,19 +27,20 @@ pub(super) fn subscribe_all(inputs: &[Observable]) -> SmallVec<[Subscription; 4]
 }
 
 /// One item of each input as one item: what `combine` makes of them, or else an array.
-#[inline]
-pub(super) fn combined(combine: Option<&Func>, row: Row) -> Result<Value> {
+#[inline(always)]
+pub(super) fn combined(combine: Option<&Func>, row: &mut Row) -> Result<Value> {
     match combine {
-        Some(combine) => combine.call(&row),
-        None => Ok(row.into_vec().into()),
+        Some(combine) => combine.call(row),
+        None => Ok(row.drain(..).collect()),
     }
 }
 
+#[inline]
 pub fn zip(inputs: Inputs, combine: Option<Func>) -> Observable {
     let capacity = inputs.iter().map(Observable::read_ahead).min().unwrap_or(0).max(1);
     Observable::from_fn(move || {
         let (mut subscriptions, combine) = (subscribe_all(&inputs), combine.clone());
-        if subscriptions.spilled() || !is_undecided(&subscriptions) {
+        if subscriptions.len() > FEW || !is_undecided(&subscriptions) {
             return start(&mut subscriptions, combine, capacity);
         }
         // Mostly these are calls that will each give one item, and then no queue is ever needed.
@@ -56,13 +60,13 @@ fn is_undecided(inputs: &[Subscription]) -> bool {
     inputs.iter().any(Subscription::is_waiting) && inputs.iter().all(|input| input.is_waiting() || input.is_just())
 }
 
-#[inline]
+#[inline(always)]
 fn start(inputs: &mut [Subscription], combine: Option<Func>, capacity: usize) -> Subscription {
     let take = |input: &mut Subscription| std::mem::replace(input, Subscription::empty());
     if !inputs.is_empty() && inputs.iter().all(Subscription::is_just) {
         let mut row = Row::new();
         inputs.iter_mut().for_each(|input| row.push(input.take_ready().and_then(Result::ok).unwrap_or_default()));
-        return Subscription::ready(combined(combine.as_ref(), row));
+        return Subscription::ready(combined(combine.as_ref(), &mut row));
     }
     if let Some(failed) = inputs.iter_mut().find(|input| input.has_failed()) {
         return take(failed);
@@ -133,6 +137,6 @@ impl Zip {
                 self.is_over |= self.inputs.has_ended(index);
             }
         }
-        combined(self.combine.as_ref(), row)
+        combined(self.combine.as_ref(), &mut row)
     }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Error, Result, Site, Value,
     scope::dry_run,
-    value::{Callable, Func, depth_around},
+    value::{Callable, Func, Pair, depth_around},
 };
 
 pub struct Closure {
@@ -24,7 +24,7 @@ pub struct Closure {
 }
 
 impl Closure {
-    #[inline]
+    #[inline(always)]
     pub fn of(unit: Rc<Unit>, id: FunctionId, mut bound: SmallVec<[Value; 2]>) -> Func {
         let function = &unit.tree.functions[id];
         if !function.is_lowered {
@@ -37,17 +37,21 @@ impl Closure {
     pub fn function(&self) -> &Function {
         &self.unit.tree.functions[self.id]
     }
+
+    #[inline(never)]
+    fn call_curried(&self, args: &[Value]) -> Pair<Result<Value>> {
+        let (captures, curried) = self.bound.split_at(self.function().captures.len().min(self.bound.len()));
+        Pair::of(call(&self.unit, self.id, captures, &[curried, args].concat()))
+    }
 }
 
 impl Callable for Closure {
-    #[inline]
+    #[inline(always)]
     fn call(&self, args: &[Value]) -> Result<Value> {
-        let captures = self.function().captures.len();
-        if self.bound.len() == captures {
+        if self.bound.len() == self.function().captures.len() {
             return call(&self.unit, self.id, &self.bound, args);
         }
-        let (captures, curried) = self.bound.split_at(captures.min(self.bound.len()));
-        call(&self.unit, self.id, captures, &[curried, args].concat())
+        self.call_curried(args).open()
     }
 
     fn fold(&self, args: &[Value]) -> Result<Value> {
@@ -82,7 +86,7 @@ impl Callable for Closure {
 
 /// Lowered code has no effects, so where it gives up, the outermost call can simply run again on
 /// Rhai. Edge cases and error messages then exist only there.
-#[inline]
+#[inline(always)]
 pub fn call(unit: &Rc<Unit>, id: FunctionId, captures: &[Value], args: &[Value]) -> Result<Value> {
     let function = &unit.tree.functions[id];
     if args.len() != function.params.len() {
@@ -91,11 +95,13 @@ pub fn call(unit: &Rc<Unit>, id: FunctionId, captures: &[Value], args: &[Value])
     let was_dry = dry_run::set(true);
     let value = lowered::run(unit, id, captures, args);
     dry_run::set(was_dry);
-    match value {
-        Some(value) => Ok(value),
-        None if was_dry => Err(Error::script("lowered code gave up")),
-        None => interpreter::call(unit, id, captures, args),
-    }
+    value.map_or_else(|| on_rhai(unit, id, captures, args).open(), Ok)
+}
+
+#[inline(never)]
+fn on_rhai(unit: &Rc<Unit>, id: FunctionId, captures: &[Value], args: &[Value]) -> Pair<Result<Value>> {
+    let gave_up = || Err(Error::script("lowered code gave up"));
+    Pair::of(if dry_run::is_on() { gave_up() } else { interpreter::call(unit, id, captures, args) })
 }
 
 #[cold]

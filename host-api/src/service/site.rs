@@ -56,14 +56,17 @@ impl CallSite {
     }
 
     /// Describes the call; `args` has one value for each parameter. It has no effect.
-    #[inline]
+    #[inline(always)]
     pub fn observable(self: &Rc<Self>, args: Args) -> Result<Observable> {
-        let params = &self.call.params;
-        if args.len() != params.len() {
-            let message = format!("{} takes ({}), not {} arguments", self.call, params.join(", "), args.len());
-            return Err(Error::script(message).at(&self.site));
-        }
-        Ok(Observable::new(Invocation { site: self.clone(), args }))
+        let count = args.len();
+        let observable = Observable::new(Invocation { site: self.clone(), args });
+        if count == self.call.params.len() { Ok(observable) } else { Err(self.wrong_count(count)) }
+    }
+
+    #[cold]
+    fn wrong_count(&self, count: usize) -> Error {
+        let params = self.call.params.join(", ");
+        Error::script(format!("{} takes ({params}), not {count} arguments", self.call)).at(&self.site)
     }
 
     #[inline]
@@ -91,6 +94,7 @@ impl CallSite {
 }
 
 impl Source for Invocation {
+    #[inline(always)]
     fn subscribe(&self) -> Subscription {
         let (site, args, scope) = (&self.site, &self.args, &Scope::current());
         let settings = &site.call.settings;

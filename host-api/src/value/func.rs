@@ -2,11 +2,16 @@
 
 use std::any::Any;
 
-use super::{Thin, Value};
+use super::{Pair, Thin, Value};
 use crate::{Error, Result, Site};
 
 pub trait Callable: Any {
     fn call(&self, args: &[Value]) -> Result<Value>;
+
+    /// Only for [`Func::call`].
+    fn call_for_pair(&self, args: &[Value]) -> Pair<Result<Value>> {
+        Pair::of(self.call(args))
+    }
 
     /// One step of a fold: as `call`, with the total first. What it gives may be in a form of its
     /// own, which is good only as the next step's total and for [`end_fold`](Self::end_fold).
@@ -38,7 +43,7 @@ pub trait Callable: Any {
 pub struct Func(Thin<dyn Callable>);
 
 impl Func {
-    #[inline]
+    #[inline(always)]
     pub fn new(callable: impl Callable) -> Self {
         Self(Thin::new(callable, |callable| callable as &dyn Callable))
     }
@@ -55,7 +60,12 @@ impl Func {
         Self::new(Native(function))
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn call(&self, args: &[Value]) -> Result<Value> {
+        self.0.call_for_pair(args).open()
+    }
+
+    #[inline(always)]
     pub fn call_one(&self, arg: &Value) -> Result<Value> {
         self.call(std::slice::from_ref(arg))
     }

@@ -64,7 +64,8 @@ pub(super) fn write_key(out: &mut Vec<u8>, key: &str) {
 pub struct Map {
     pub(super) shape: Rc<Shape>,
     pub(super) values: SmallVec<[Value; 5]>,
-    depth: u16,
+    /// A whole word, since the processor stalls on copying one that was written in part.
+    depth: usize,
 }
 
 impl Map {
@@ -72,7 +73,7 @@ impl Map {
     #[inline]
     pub fn new(shape: Rc<Shape>, values: SmallVec<[Value; 5]>) -> Self {
         debug_assert_eq!(shape.keys.len(), values.len());
-        Self { depth: depth_around(&values), shape, values }
+        Self { depth: depth_around(&values).into(), shape, values }
     }
 
     /// Asks for the value of each key in turn, and puts it straight in its place.
@@ -84,7 +85,7 @@ impl Map {
         for index in 0..shape.keys.len() {
             map.values.push(value_of(index)?);
         }
-        map.depth = depth_around(&map.values);
+        map.depth = depth_around(&map.values).into();
         Some(shared)
     }
 
@@ -99,7 +100,7 @@ impl Map {
     }
 
     pub(super) fn depth(&self) -> u16 {
-        self.depth
+        self.depth as u16
     }
 }
 

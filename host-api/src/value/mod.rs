@@ -4,6 +4,7 @@ mod array;
 mod func;
 mod json;
 mod map;
+mod pair;
 mod range;
 mod scalar;
 mod thin;
@@ -17,6 +18,7 @@ pub use func::{Callable, Func};
 pub(crate) use json::shrink as shrink_document_slots;
 pub use json::{Json, JsonError, LocalJson, MAX_JSON_DEPTH};
 pub use map::{Map, MapRef, Shape};
+pub use pair::Pair;
 pub use range::Range;
 pub use scalar::{Char, Float, Str};
 pub use thin::Thin;
@@ -100,9 +102,14 @@ pub trait Opaque: Any {
 pub const MAX_DEPTH: u16 = 1024;
 
 /// The depth of something that holds these values. Too deep a one ends the request.
-#[inline]
+#[inline(always)]
 pub fn depth_around<'a>(values: impl IntoIterator<Item = &'a Value>) -> u16 {
-    let depth = values.into_iter().fold(0, |deepest, value| value.depth().max(deepest)).saturating_add(1);
+    let mut depth = 1;
+    for value in values {
+        if !matches!(value, Value::Int(_) | Value::Json(_)) {
+            depth = value.depth().saturating_add(1).max(depth);
+        }
+    }
     if depth > MAX_DEPTH {
         budget::too_deep();
     }
@@ -275,7 +282,7 @@ impl fmt::Debug for Value {
 macro_rules! value_from {
     ($($name:ident: $from:ty => $value:expr,)*) => {$(
         impl From<$from> for Value {
-            #[inline]
+            #[inline(always)]
             fn from($name: $from) -> Self {
                 $value
             }

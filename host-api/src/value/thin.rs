@@ -18,7 +18,7 @@ struct Block<D: ?Sized, T> {
 
 impl<D: ?Sized> Thin<D> {
     /// `erase` is `|value| value`: only where the types are known can one become the other.
-    #[inline]
+    #[inline(always)]
     pub fn new<T: 'static>(value: T, erase: impl FnOnce(&T) -> &D) -> Self {
         unsafe fn free<D: ?Sized, T>(header: NonNull<Header<D>>) {
             // SAFETY: the header starts a block of this type that `new` leaked, and has no other user.

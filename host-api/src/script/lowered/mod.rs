@@ -78,7 +78,7 @@ struct Frame<'a> {
 }
 
 /// `None` if the function is not lowered, or gave up.
-#[inline]
+#[inline(always)]
 pub fn run(unit: &Rc<Unit>, id: FunctionId, captures: &[Value], params: &[Value]) -> Option<Value> {
     let body = unit.lowered(id)?;
     budget::spend(4).ok()?;
@@ -117,16 +117,16 @@ impl Frame<'_> {
             Node::Value(_) | Node::Variable(_) | Node::Field(..) => self.eval(node),
             Node::Relay(id) => run(self.unit, *id, &[], self.params),
             Node::Service(site, nodes) => {
-                let args = match &nodes[..] {
-                    [one] => Args::from_buf_and_len([self.eval(one)?, Value::Unit], 1),
-                    [one, two] => Args::from_buf([self.eval(one)?, self.eval(two)?]),
-                    _ => nodes.iter().map(|node| self.eval(node)).collect::<Option<_>>()?,
+                let described = match &nodes[..] {
+                    [one] => site.observable(Args::from_buf_and_len([self.eval(one)?, Value::Unit], 1)),
+                    [one, two] => site.observable(Args::from_buf([self.eval(one)?, self.eval(two)?])),
+                    _ => site.observable(nodes.iter().map(|node| self.eval(node)).collect::<Option<_>>()?),
                 };
-                site.observable(args).ok().map(Value::Observable)
+                described.ok().map(Value::Observable)
             }
             Node::Interpolation(parts) => self.interpolate(parts),
             Node::Array(items) => items.iter().map(|item| self.eval(item)).collect(),
-            Node::Map(shape, nodes) => Map::fill(shape, |index| self.eval(&nodes[index])).map(Value::Map),
+            Node::Map(shape, nodes) => self.map(shape, nodes),
             Node::Function(id, slots) => {
                 let captured = |slot: &Slot| self.variable(*slot).clone();
                 let captures = match &slots[..] {
@@ -194,6 +194,13 @@ impl Frame<'_> {
         }
     }
 
+    /// Not inlined, so that `eval_branch` has a small frame.
+    #[inline(never)]
+    fn map(&mut self, shape: &Rc<Shape>, nodes: &[Node]) -> Option<Value> {
+        Map::fill(shape, |index| self.eval(&nodes[index])).map(Value::Map)
+    }
+
+    #[inline(never)]
     fn chain(&mut self, root: &Node, steps: &[Step]) -> Option<Value> {
         let mut value = self.eval(root)?;
         for (index, step) in steps.iter().enumerate() {
@@ -276,6 +283,7 @@ impl Frame<'_> {
         }
     }
 
+    #[inline(never)]
     fn interpolate(&mut self, parts: &[Node]) -> Option<Value> {
         let mut text = compact_str::CompactString::default();
         for part in parts {

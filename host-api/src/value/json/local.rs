@@ -40,6 +40,14 @@ thread_local! {
     static SLOTS: RefCell<Slots> = const { RefCell::new(Slots { all: Vec::new(), first_free: 0, taken: 0 }) };
 }
 
+#[inline(always)]
+fn with_slots<T>(work: impl FnOnce(&mut Slots) -> T) -> T {
+    // `with` would not be inlined with so much in it, and what it returned would go through memory.
+    let slots = SLOTS.with(std::ptr::from_ref);
+    // SAFETY: a thread's local lasts until that thread destroys it, which cannot happen during this call.
+    work(&mut unsafe { &*slots }.borrow_mut())
+}
+
 impl Slots {
     #[cold]
     fn grow(&mut self) {
@@ -63,9 +71,9 @@ pub fn shrink() {
 }
 
 impl LocalJson {
-    #[inline]
+    #[inline(always)]
     pub(super) fn hold(document: Document, place: usize, tag: Tag) -> Self {
-        SLOTS.with_borrow_mut(|slots| {
+        with_slots(|slots| {
             let index = slots.first_free;
             if index as usize == slots.all.len() {
                 slots.grow();
@@ -106,10 +114,7 @@ impl LocalJson {
 
     #[inline(always)]
     fn with_slot<T>(&self, work: impl FnOnce(&mut Slot) -> T) -> T {
-        // `with` would not be inlined with so much in it, and what it returned would go through memory.
-        let slots = SLOTS.with(std::ptr::from_ref);
-        // SAFETY: a thread's local lasts until that thread destroys it, which cannot happen during this call.
-        work(&mut unsafe { &*slots }.borrow_mut().all[self.slot_index() as usize])
+        with_slots(|slots| work(&mut slots.all[self.slot_index() as usize]))
     }
 
     #[inline(always)]
@@ -122,10 +127,14 @@ impl LocalJson {
     /// The value at a place in the same document.
     #[inline(always)]
     fn at(&self, view: &View<'_>, place: usize) -> Value {
-        value_of(view.content(place), |tag| {
-            self.with_slot(Slot::count_one_more);
-            Self::new(self.slot_index(), place, tag)
-        })
+        value_of(
+            view.content(place),
+            #[inline(always)]
+            |tag| {
+                self.with_slot(Slot::count_one_more);
+                Self::new(self.slot_index(), place, tag)
+            },
+        )
     }
 
     /// The same value in the form that workers can share.

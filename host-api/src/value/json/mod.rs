@@ -41,12 +41,12 @@ impl Json {
     }
 
     /// As [`parse`](Self::parse), keeping a copy of the text.
-    #[inline]
+    #[inline(always)]
     pub fn parse_copy(text: &[u8]) -> Result<Self, JsonError> {
         Self::scan(text, None, Processor::best())
     }
 
-    #[inline]
+    #[inline(always)]
     fn scan(text: &[u8], owner: Option<&Bytes>, processor: Processor) -> Result<Self, JsonError> {
         Document::scan(text, owner, processor).map(|(document, root)| Self { document, place: root as u32 })
     }
@@ -74,10 +74,14 @@ impl Json {
         self.clone().into_value()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn into_value(self) -> Value {
         let place = self.place as usize;
-        local::value_of(self.document.view().content(place), |tag| LocalJson::hold(self.document, place, tag))
+        local::value_of(
+            self.document.view().content(place),
+            #[inline(always)]
+            |tag| LocalJson::hold(self.document, place, tag),
+        )
     }
 }
 

@@ -55,10 +55,10 @@ pub(super) fn define(library: &mut Library) {
 }
 
 /// The first `count` arguments, or the items of a lone array.
-#[inline]
+#[inline(always)]
 fn inputs(args: Args<'_>, count: usize) -> Result<Inputs> {
     let Some(list) = args.value(0).as_array().filter(|_| count == 1) else {
-        let mut inputs = Inputs::new();
+        let mut inputs = Inputs::with_capacity(count);
         for index in 0..count {
             inputs.push(args.observable(index)?);
         }
@@ -82,7 +82,7 @@ fn inputs(args: Args<'_>, count: usize) -> Result<Inputs> {
     Ok(inputs)
 }
 
-#[inline]
+#[inline(always)]
 fn inputs_and_closure(args: Args<'_>) -> Result<(Inputs, Option<Func>)> {
     let last = args.values.len() - 1;
     if last == 0 || !matches!(args.value(last), Value::Func(_)) {
