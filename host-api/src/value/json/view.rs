@@ -9,14 +9,30 @@ use super::{
 use crate::{scope::budget, value::Kind};
 
 /// The places of a wide container's children: an array's in order, and an object's in the order of their keys.
-type Table = OnceLock<Box<[u32]>>;
+///
+/// No request pays for it, because the first to look into a shared document is seldom the last to hold it.
+#[derive(Default)]
+struct Table(OnceLock<Box<[u32]>>);
+
+impl Table {
+    #[inline]
+    fn places(&self, find: impl FnOnce() -> Box<[u32]>) -> &[u32] {
+        self.0.get_or_init(|| budget::apart(find))
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        budget::apart(|| drop(self.0.take()));
+    }
+}
 
 pub struct Tables(Box<[Table]>);
 
 impl Tables {
     #[inline]
     pub fn new(count: usize) -> Self {
-        Self((0..count).map(|_| Table::new()).collect())
+        Self((0..count).map(|_| Table::default()).collect())
     }
 
     pub fn weight(&self) -> usize {
@@ -185,14 +201,14 @@ impl<'a> View<'a> {
             members.into_iter().map(|(_, member)| member as u32).collect::<Vec<u32>>()
         };
         match self.tape[object].mark() {
-            Mark::WideObject => Cow::Borrowed(self.table(object).get_or_init(|| sort().into())),
+            Mark::WideObject => Cow::Borrowed(self.table(object).places(|| sort().into())),
             _ => Cow::Owned(sort()),
         }
     }
 
     #[inline]
     fn elements(&self, wide_array: usize) -> &'a [u32] {
-        self.table(wide_array).get_or_init(|| {
+        self.table(wide_array).places(|| {
             let mut places = Vec::with_capacity(64);
             places.extend(self.children(wide_array, 1).map(|place| place as u32));
             places.iter().rev().copied().collect()

@@ -138,6 +138,18 @@ fn long_streams_and_many_calls_leave_the_memory_account_level() {
 }
 
 #[test]
+fn looking_into_wide_replies_neither_costs_nor_earns_memory() {
+    paused(async {
+        let backend = Backend::in_memory(|_| Plan::json(format!("{:?}", [[0]; 1000])));
+        let calls = "calls.get.path = '/{id}'\ncalls.kept = { path = '/{id}', cache.ttl = '1h' }";
+        let node = Node::new(&backend, &format!("{calls}\n[limits]\nmemory = '400kB'"));
+        assert_eq!(node.run("from(0..300).concat_map(|id| s::kept(id).map(|all| all[500])).count()").await, "300");
+        let hoard = "from(0..300).concat_map(|id| s::get(id).map(|all| all[500].to_json() + all.to_json().sub_string(0, 2000)))";
+        assert_eq!(node.run(&format!("{hoard}.to_list()")).await, "!limit");
+    });
+}
+
+#[test]
 fn subscribers_share_a_connection_unless_their_credentials_differ() {
     paused(async {
         let (backend, feeds) = feeding();
