@@ -1,6 +1,12 @@
 //! Text, as people really save and send it.
 
 use encoding_rs::{Encoding, UTF_8};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC};
+
+/// All but the unreserved characters of RFC 3986: what is escaped to make any text one part of a URL.
+pub const ESCAPED_IN_PARTS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// What a browser escapes in a URL that was typed as it reads.
+pub const ESCAPED_WHEN_TYPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 /// The text without a byte order mark and with plain line ends, so that neither changes what it means.
 pub fn clean(text: &str) -> String {

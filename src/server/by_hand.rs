@@ -2,10 +2,8 @@
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Method, Request, Uri, header};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use weft_host_api::value::Json;
-
-const NOT_IN_URLS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+use percent_encoding::utf8_percent_encode;
+use weft_host_api::{text::ESCAPED_WHEN_TYPED, value::Json};
 
 pub fn request(
     method: Method,
@@ -37,7 +35,7 @@ fn guess_type(body: &Bytes) -> &'static str {
 }
 
 pub fn path(text: &str) -> Result<Uri, &'static str> {
-    let encoded = utf8_percent_encode(text, NOT_IN_URLS).to_string();
+    let encoded = utf8_percent_encode(text, ESCAPED_WHEN_TYPED).to_string();
     let uri = if encoded.starts_with('/') { encoded.parse() } else { format!("/{encoded}").parse() };
     uri.map_err(|_| "expected a path such as /tv/home")
 }

@@ -11,7 +11,7 @@ use crate::{
         Origin,
         log::{self, Source},
     },
-    value::write_json_string,
+    value::{append_line, write_json_string},
 };
 
 #[derive(Clone)]
@@ -103,7 +103,7 @@ impl Problem {
         let abort = self.error.as_ref().filter(|error| error.kind == ErrorKind::Abort);
         if let Some(details) = abort.and_then(|abort| abort.body.as_ref()) {
             out.extend_from_slice(b",\"details\":");
-            out.extend(details.text().bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));
+            append_line(out, details.text().as_bytes());
         }
         out.push(b'}');
     }

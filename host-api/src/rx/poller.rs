@@ -9,11 +9,13 @@ use std::{
 use crate::value::Pair;
 
 /// As `Box<dyn FnMut(&mut Context<'_>) -> Poll<T>>`.
-pub(super) struct Poller<T>(NonNull<Header<T>>, PhantomData<Box<dyn FnMut() -> T>>);
+pub(super) struct Poller<T>(Start<T>, PhantomData<Box<dyn FnMut() -> T>>);
+
+type Start<T> = NonNull<Header<T>>;
 
 struct Header<T> {
-    poll: unsafe fn(NonNull<Header<T>>, &mut Context<'_>) -> Pair<Poll<T>>,
-    free: unsafe fn(NonNull<Header<T>>),
+    poll: unsafe fn(Start<T>, &mut Context<'_>) -> Pair<Poll<T>>,
+    free: unsafe fn(Start<T>),
 }
 
 #[repr(C)]
@@ -23,12 +25,12 @@ struct Block<T, F> {
 }
 
 impl<T, F: FnMut(&mut Context<'_>) -> Poll<T>> Block<T, F> {
-    unsafe fn poll(header: NonNull<Header<T>>, cx: &mut Context<'_>) -> Pair<Poll<T>> {
+    unsafe fn poll(header: Start<T>, cx: &mut Context<'_>) -> Pair<Poll<T>> {
         // SAFETY: the header starts a block of this type, whose one owner is borrowed for the call.
         Pair::of((unsafe { &mut header.cast::<Self>().as_mut().function })(cx))
     }
 
-    unsafe fn free(header: NonNull<Header<T>>) {
+    unsafe fn free(header: Start<T>) {
         // SAFETY: the header starts a block of this type that `new` leaked, whose one owner is being dropped.
         drop(unsafe { Box::from_raw(header.cast::<Self>().as_ptr()) });
     }

@@ -4,7 +4,7 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header, request::Parts};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 
 use super::{
     session::{Session, never_ends, settle, within},
@@ -14,12 +14,11 @@ use crate::{
     Error, Result, Value,
     diagnostic::did_you_mean,
     endpoint::{Answer, App, Exchange, Problem, app_name},
+    text::ESCAPED_WHEN_TYPED,
     value::{Blob, Json, MapRef},
 };
 
 const OPTIONS: [&str; 4] = ["headers", "body", "claims", "disconnect_at"];
-/// What a browser would encode, so that a test can write a path as it reads.
-const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 /// The status of a request whose client left before the answer, as proxies log it.
 const CLIENT_LEFT: i64 = 499;
 /// With no `disconnect_at`, a stream that lasts longer is taken for one with no end.
@@ -41,8 +40,9 @@ impl Request {
         let option = |name| options.and_then(|options| options.get(name)).filter(|value| !value.is_unit());
         let (mut head, ()) = http::Request::new(()).into_parts();
         head.method = method.to_uppercase().parse().map_err(|_| format!("`{method}` is not an HTTP method"))?;
-        head.uri = (utf8_percent_encode(path, UNSAFE).to_string().parse().ok().filter(|_| path.starts_with('/')))
-            .ok_or_else(|| format!("`{path}` is not a path, such as `/tv/home?page=2`"))?;
+        head.uri =
+            (utf8_percent_encode(path, ESCAPED_WHEN_TYPED).to_string().parse().ok().filter(|_| path.starts_with('/')))
+                .ok_or_else(|| format!("`{path}` is not a path, such as `/tv/home?page=2`"))?;
         head.headers = option("headers").map_or(Ok(HeaderMap::new()), |headers| read_headers(&headers))?;
         let body = option("body").map(|body| encode(&body, &mut head.headers)).transpose();
         let claims = option("claims").map(|claims| claims.to_document()).transpose();

@@ -22,6 +22,7 @@ pub use pair::Pair;
 pub use range::Range;
 pub use scalar::{Char, Float, Str};
 pub use thin::Thin;
+pub(crate) use write::append_line;
 pub use write::write_json_string;
 
 use crate::{Error, rx::Observable, scope::budget};

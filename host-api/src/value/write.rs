@@ -129,7 +129,7 @@ fn write_entries(
 
 /// JSON has raw line breaks only between its tokens.
 #[inline(never)]
-fn append_line(out: &mut Vec<u8>, json: &[u8]) {
+pub(crate) fn append_line(out: &mut Vec<u8>, json: &[u8]) {
     let mut start = 0;
     for end in memchr::memchr2_iter(b'\n', b'\r', json).chain([json.len()]) {
         out.extend_from_slice(&json[start..end]);

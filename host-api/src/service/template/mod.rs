@@ -9,10 +9,10 @@ use std::borrow::Cow;
 pub(crate) use body::{BodyTemplate, encode_body};
 use bytes::BytesMut;
 pub(crate) use header::HeaderTemplate;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 pub(crate) use uri::{MAX_URL_LENGTH, UriTemplate};
 
-use crate::{Error, Result, Value, value::Secret};
+use crate::{Error, Result, Value, text::ESCAPED_IN_PARTS, value::Secret};
 
 /// Gives a variable's place among the arguments, or says why it has none.
 pub(crate) type Declare<'a> = &'a mut dyn FnMut(&str) -> Result<usize, String>;
@@ -57,8 +57,7 @@ pub(crate) fn text_of(value: &Value) -> Option<Cow<'_, str>> {
 }
 
 pub(crate) fn write_encoded(text: &str, out: &mut BytesMut) {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-    utf8_percent_encode(text, RESERVED).for_each(|piece| out.extend_from_slice(piece.as_bytes()));
+    utf8_percent_encode(text, ESCAPED_IN_PARTS).for_each(|piece| out.extend_from_slice(piece.as_bytes()));
 }
 
 fn is_variable_name(name: &str) -> bool {

@@ -8,18 +8,17 @@ use base64::{
     },
 };
 use bytes::Bytes;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
 use super::{Args, Library, data};
 use crate::{
     Result, Value,
     scope::budget,
+    text::ESCAPED_IN_PARTS,
     value::{Blob, Json},
 };
 
-/// All but the unreserved characters of RFC 3986.
-const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-/// About what a document's index takes for each of its values.
+/// About what a document's tape takes for each of its values, while it grows.
 const BYTES_PER_JSON_VALUE: usize = 32;
 
 pub(super) fn define(library: &mut Library) {
@@ -56,7 +55,7 @@ pub(super) fn define(library: &mut Library) {
     library.pure("url_encode(text: string) -> string", "Escapes a path segment, or a query key or value.", |args| {
         let text = args.value(0).scalar_text().ok_or_else(|| args.wrong(0, "a string, a number or a boolean"))?;
         budget::reserve(text.len() * 3)?;
-        Ok(utf8_percent_encode(&text, ESCAPED_IN_URLS).to_string().into())
+        Ok(utf8_percent_encode(&text, ESCAPED_IN_PARTS).to_string().into())
     });
     library.pure("url_decode(text: string) -> string", "Undoes `%` escapes. A `+` stays as it is.", |args| {
         let escaped = args.str(0)?;

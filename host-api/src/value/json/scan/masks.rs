@@ -1,6 +1,6 @@
 //! Masks, and the arithmetic that follows a pattern through them from block to block.
 
-/// One block's bytes by class. But for the first three, they leave out what is within strings.
+/// One block's bytes by class. Those from `spaces` to `closers` leave out what is within strings.
 #[derive(Clone, Copy, Default)]
 pub struct Masks {
     /// Its offset.
