@@ -40,6 +40,13 @@ impl Meter {
     const fn unlimited() -> Self {
         Self { fuel: Cell::new(FUEL), held: Cell::new(0), ceiling: Cell::new(isize::MAX), stack_floor: Cell::new(0) }
     }
+
+    /// Returns the fuel that is left. More than a full tank counts as one, so that it cannot wrap around.
+    #[inline(always)]
+    fn burn(&self, ticks: usize) -> isize {
+        self.fuel.update(|fuel| fuel - ticks.min(FUEL as usize) as isize);
+        self.fuel.get()
+    }
 }
 
 thread_local! {
@@ -58,9 +65,7 @@ pub fn tick() -> Result<()> {
 #[inline]
 pub fn spend(ticks: usize) -> Result<()> {
     let is_fine = METER.with(|meter| {
-        let fuel = meter.fuel.get().saturating_sub_unsigned(ticks);
-        meter.fuel.set(fuel);
-        fuel > 0 && meter.held.get() <= meter.ceiling.get() && stack::pointer() > meter.stack_floor.get()
+        meter.burn(ticks) > 0 && meter.held.get() <= meter.ceiling.get() && stack::pointer() > meter.stack_floor.get()
     });
     if is_fine { Ok(()) } else { review(0) }
 }
@@ -68,7 +73,7 @@ pub fn spend(ticks: usize) -> Result<()> {
 /// Accounts for going through this many bytes, where the request must not be suspended. Its next tick settles it.
 #[inline]
 pub(crate) fn owe(bytes: usize) {
-    METER.with(|meter| meter.fuel.update(|fuel| fuel.saturating_sub_unsigned(bytes / BYTES_PER_TICK)));
+    METER.with(|meter| meter.burn(bytes / BYTES_PER_TICK));
 }
 
 /// Accounts for one step of the interpreter, which can take as long as the data at hand is large.

@@ -22,6 +22,7 @@ impl Table {
 }
 
 impl Drop for Table {
+    #[inline(never)]
     fn drop(&mut self) {
         budget::apart(|| drop(self.0.take()));
     }
