@@ -23,7 +23,7 @@ impl HttpClient {
     pub fn new(needs_tls: bool, ca: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<Self> {
         let tls = match needs_tls {
             true => tls::client_config(ca, identity)?,
-            false => tls::trust_nobody()?,
+            false => tls::trust_nobody(),
         };
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);

@@ -5,15 +5,15 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Context, Result, ensure};
 use hyper_rustls::ConfigBuilderExt;
 use rustls::{
-    ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier,
-    crypto::CryptoProvider,
+    ClientConfig, RootCertStore, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_rustls::TlsAcceptor;
+use weft_host_api::trust;
 
 /// Offers HTTP/2 and HTTP/1.1.
 pub fn acceptor(cert: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let mut config = ServerConfig::builder_with_provider(provider())
+    let mut config = ServerConfig::builder_with_provider(trust::provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(certificates(cert)?, private_key(key)?)
@@ -24,13 +24,11 @@ pub fn acceptor(cert: &Path, key: &Path) -> Result<TlsAcceptor> {
 
 /// Trusts `ca`, or else the system's authorities. `identity` is a certificate and its key.
 pub fn client_config(ca: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
     let builder = match ca {
         Some(ca) => {
-            roots.add_parsable_certificates(certificates(ca)?);
-            client_builder()?.with_root_certificates(roots)
+            trust::only(certificates(ca)?).with_context(|| format!("{} holds an unusable certificate", ca.display()))?
         }
-        None => client_builder()?.with_native_roots().context("this system has no trusted certificates")?,
+        None => trust::client_builder().with_native_roots().context("this system has no trusted certificates")?,
     };
     match identity {
         Some((cert, key)) => builder
@@ -41,12 +39,8 @@ pub fn client_config(ca: Option<&Path>, identity: Option<(&Path, &Path)>) -> Res
 }
 
 /// For a client that will never use TLS.
-pub fn trust_nobody() -> Result<ClientConfig> {
-    Ok(client_builder()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
-}
-
-fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
-    Ok(ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?)
+pub fn trust_nobody() -> ClientConfig {
+    trust::client_builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth()
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
@@ -59,12 +53,4 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 
 fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
     PrivateKeyDer::from_pem_file(path).with_context(|| format!("cannot read the private key {}", path.display()))
-}
-
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but it is the one crypto library that Weft builds"
-)]
-fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
 }

@@ -13,6 +13,7 @@ pub mod service;
 pub mod testing;
 pub mod text;
 pub mod trace;
+pub mod trust;
 pub mod value;
 
 pub use diagnostic::Diagnostic;

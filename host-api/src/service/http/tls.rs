@@ -7,7 +7,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
-use crate::service::settings::UpstreamSettings;
+use crate::{service::settings::UpstreamSettings, trust};
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -17,24 +17,11 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 
 /// An error names the key of `tls` that is at fault.
 pub(crate) fn client_config(settings: &UpstreamSettings) -> Result<Arc<ClientConfig>, (&'static str, String)> {
-    let roots = match &settings.tls.ca {
-        None => SYSTEM_ROOTS.clone(),
-        Some(pem) => {
-            let mut roots = RootCertStore::empty();
-            for certificate in certificates("ca", pem)? {
-                roots.add(certificate).map_err(|error| ("ca", format!("this is not a usable certificate: {error}")))?;
-            }
-            Arc::new(roots)
-        }
+    let builder = match &settings.tls.ca {
+        None => trust::client_builder().with_root_certificates(SYSTEM_ROOTS.clone()),
+        Some(pem) => trust::only(certificates("ca", pem)?)
+            .map_err(|error| ("ca", format!("this is not a usable certificate: {error}")))?,
     };
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but it is the one crypto library that Weft builds"
-    )]
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()
-        .expect("ring supports the default versions")
-        .with_root_certificates(roots);
     let mut config = match &settings.tls.identity {
         None => builder.with_no_client_auth(),
         Some((chain, key)) => {
