@@ -157,8 +157,9 @@ def fault_in(hosts: list[Host], path: str, script: str, body: bytes) -> str | No
 
 
 def same_json(first: bytes, second: bytes) -> bool:
-    """A string that went through Rhai is escaped anew."""
-    return first.replace(b"\\ud800", "\ufffd".encode()) == second.replace(b"\\ud800", "\ufffd".encode()) != b""
+    """Half of a surrogate pair is passed on as it came, unless its string goes through Rhai."""
+    first, second = (re.sub(rb"(?i)\\ud[89a-f][0-9a-f]{2}", "\ufffd".encode(), text) for text in (first, second))
+    return first == second != b""
 
 
 def main() -> None:
