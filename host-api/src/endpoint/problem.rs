@@ -9,6 +9,7 @@ use crate::{
     Error, ErrorKind,
     scope::{
         Origin,
+        budget::SHORT_OF_MEMORY,
         log::{self, Source},
     },
     value::{append_line, write_json_string},
@@ -53,7 +54,7 @@ impl Problem {
     }
 
     pub fn short_of_memory() -> Self {
-        Self::shed(ErrorKind::Rejected, "the node is short of memory (limits.node_memory)")
+        Self::shed(ErrorKind::Rejected, SHORT_OF_MEMORY)
     }
 
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {

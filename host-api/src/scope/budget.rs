@@ -5,7 +5,6 @@
 
 use std::{
     cell::{Cell, OnceCell},
-    sync::atomic::Ordering,
     time::{Duration, Instant},
 };
 
@@ -22,10 +21,9 @@ pub(super) const SLICE: Duration = Duration::from_micros(500);
 const FUEL: isize = 1024;
 /// Handling this many bytes takes about as long as the work between two ticks.
 const BYTES_PER_TICK: usize = 128;
-/// A request's memory is reported to its app in steps of this size.
-pub(super) const REPORT_STEP: isize = 64 * 1024;
 /// A request that holds more than this cannot go on while its app is short of memory.
 const LARGE: isize = 1 << 20;
+pub(crate) const SHORT_OF_MEMORY: &str = "the node is short of memory (limits.node_memory)";
 
 /// The running request's counters, in the form that is quickest to check.
 #[derive(Clone)]
@@ -176,7 +174,7 @@ fn review(wanted: usize) -> Result<()> {
         return Err(account.condemn(format!("the request needs more than {mebibytes} MiB (limits.memory)")));
     }
     if meter.held.get() > LARGE && scope.origin.tenant.is_short_of_memory() {
-        let error = Error::new(ErrorKind::Rejected, "the node is short of memory (limits.node_memory)").public();
+        let error = Error::new(ErrorKind::Rejected, SHORT_OF_MEMORY).public();
         METER.with(|meter| meter.fuel.set(0));
         return Err(account.verdict.get_or_init(|| error).clone());
     }
@@ -273,11 +271,7 @@ impl Account {
     }
 
     pub fn report_held(&self, tenant: &Tenant, held: isize) {
-        let rounded = held / REPORT_STEP * REPORT_STEP;
-        let change = rounded - self.reported_held.replace(rounded);
-        if change != 0 {
-            tenant.held.fetch_add(change, Ordering::Relaxed);
-        }
+        tenant.report_held(&self.reported_held, held);
     }
 
     fn stop_clock(&self) {

@@ -77,27 +77,34 @@ impl Tenant {
     pub fn held_bytes(&self) -> usize {
         self.held.load(Ordering::Relaxed).max(0).unsigned_abs()
     }
+
+    /// Replaces what one holder has `reported`, and returns the change. It goes in steps, since workers share the sum.
+    #[inline]
+    fn report_held(&self, reported: &Cell<isize>, held: isize) -> isize {
+        const STEP: isize = 64 * 1024;
+        let rounded = held / STEP * STEP;
+        let change = rounded - reported.replace(rounded);
+        if change != 0 {
+            self.held.fetch_add(change, Ordering::Relaxed);
+        }
+        change
+    }
 }
 
 /// Counts memory towards an app while no scope does, such as an upload's.
 pub struct Holding<'a> {
     tenant: &'a Tenant,
-    counted: isize,
+    reported: Cell<isize>,
 }
 
 impl<'a> Holding<'a> {
     pub fn new(tenant: &'a Tenant) -> Self {
-        Self { tenant, counted: 0 }
+        Self { tenant, reported: Cell::new(0) }
     }
 
     /// Returns `false` if it has grown while its app is short of memory.
     pub fn resize(&mut self, bytes: usize) -> bool {
-        let rounded = bytes as isize / budget::REPORT_STEP * budget::REPORT_STEP;
-        let change = rounded - std::mem::replace(&mut self.counted, rounded);
-        if change != 0 {
-            self.tenant.held.fetch_add(change, Ordering::Relaxed);
-        }
-        change <= 0 || !self.tenant.is_short_of_memory()
+        self.tenant.report_held(&self.reported, bytes as isize) <= 0 || !self.tenant.is_short_of_memory()
     }
 }
 
