@@ -81,15 +81,40 @@ async fn send_on(
     Ok(sender.send_request(request.map(Full::new)).await?)
 }
 
-/// A server's address as users give it, with `http://` unless it says otherwise and no final slash.
-pub fn base_url(text: &str) -> Result<String, String> {
-    let text = text.trim().trim_end_matches('/');
-    let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-    match url.parse::<Uri>() {
-        Ok(uri) if uri.authority().is_some_and(|authority| authority.as_str().contains('@')) => {
-            Err("an address cannot hold a user name or password".into())
+/// A server's address as users give it, with `http://` unless it says otherwise, and no final slash or fragment.
+pub fn base_url(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let url = if text.contains("://") { text.parse() } else { format!("http://{text}").parse::<Uri>() };
+    let url = url.ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none());
+    let Some((url, authority)) = url.as_ref().and_then(|url| Some((url, url.authority()?))) else {
+        return Err("expected an address such as http://host:port or https://host:port");
+    };
+    if authority.as_str().contains('@') {
+        return Err("an address cannot hold a user name or password");
+    }
+    // `Uri` takes a port that is no number for none, and the request would go to the default port.
+    if authority.as_str() != authority.host() && authority.port_u16().is_none_or(|port| port == 0) {
+        return Err("expected a port from 1 to 65535");
+    }
+    Ok(url.to_string().trim_end_matches('/').into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::base_url;
+
+    #[test]
+    fn an_address_is_read_as_it_is_pasted_and_a_bad_port_is_refused() {
+        for (given, expected) in [
+            (" localhost:8081/ ", "http://localhost:8081"),
+            ("HTTPS://[::1]/weft/", "https://[::1]/weft"),
+            ("http://127.0.0.1:8081/#/apps/tv?level=warn", "http://127.0.0.1:8081"),
+        ] {
+            assert_eq!(base_url(given).as_deref(), Ok(expected));
         }
-        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none() => Ok(url),
-        _ => Err("expected an address such as http://host:port or https://host:port".into()),
+        for given in ["127.0.0.1:80811", "http://localhost:8o81", "http://[::1]:", "localhost:0"] {
+            assert_eq!(base_url(given), Err("expected a port from 1 to 65535"), "{given}");
+        }
+        assert!(["", "http://", "ftp://localhost", "a:b@localhost"].iter().all(|given| base_url(given).is_err()));
     }
 }

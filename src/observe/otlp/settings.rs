@@ -68,7 +68,7 @@ impl Environment<'_> {
         }
         let url = base_url(&given.unwrap_or_else(|| with_path("http://localhost:4318".into())));
         let warn =
-            |problem: &String| (self.warn)(format!("traces are not exported: OTEL_EXPORTER_OTLP_ENDPOINT: {problem}"));
+            |problem: &&str| (self.warn)(format!("traces are not exported: OTEL_EXPORTER_OTLP_ENDPOINT: {problem}"));
         url.inspect_err(warn).ok()?.parse().ok()
     }
 
