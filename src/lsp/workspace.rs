@@ -99,7 +99,9 @@ impl Workspace {
                 Diagnostic::warning(path, "this script is not checked, because the config does not load").help(cause)
             })),
         }
-        let in_config = self.config_problems.iter().map(|problem| (PathBuf::from(&problem.file), problem.clone()));
+        // A `.proto` file is named from the config's folder.
+        let folder = self.project.config_file().parent().unwrap_or(Path::new(""));
+        let in_config = self.config_problems.iter().map(|problem| (folder.join(&problem.file), problem.clone()));
         in_config.chain(found.into_iter().map(|it| (self.project.scripts_dir().join(&it.file), it))).collect()
     }
 
@@ -158,4 +160,22 @@ fn is_apart(problem: &Diagnostic, error: &Diagnostic, open: &Files) -> bool {
     let between = lines.get(fault.line.saturating_sub(1)..place.line.min(lines.len())).unwrap_or_default();
     let is_in_later_function = between.iter().any(|line| line.starts_with("fn ") || line.starts_with("private fn "));
     lines.get(place.line - 1) == Some(&&*place.text) && (place.line < fault.line || is_in_later_function)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_problem_of_the_config_or_a_spec_is_in_that_file() {
+        let root = tempfile::tempdir().unwrap();
+        let path = |name| root.path().join(name);
+        fs::write(path("a.yaml"), "openapi: [").unwrap();
+        fs::write(path("a.proto"), "message {").unwrap();
+        for (key, file) in [("openapi", "a.yaml"), ("proto", "a.proto"), ("nonsense", "weft.toml")] {
+            let config = format!("[services.a]\nurl = 'http://127.0.0.1:1'\n{key} = '{file}'");
+            let mut workspace = Workspace::new(project_of(&path("weft.toml"), &Project::default()));
+            assert_eq!(workspace.problems(&[(path("weft.toml"), config.into())].into())[0].0, path(file));
+        }
+    }
 }
