@@ -42,22 +42,22 @@ struct Report {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         if !self.watch {
-            return self.run_once();
+            return self.run_once(&Folder::read(self.project.scripts_dir())?);
         }
-        on_each_save(&self.project, || {
-            // The folder may be away for a moment, as when a branch is checked out.
-            if let Err(error) = self.run_once() {
-                eprintln!("{error:#}");
+        on_each_save(&self.project, |folder| {
+            match folder {
+                Ok(folder) => _ = self.run_once(folder)?,
+                // It may be away for a moment, as when a branch is checked out.
+                Err(why) => eprintln!("{why}"),
             }
             Ok(writeln!(io::stdout(), "waiting for a save; Ctrl-C stops\n")?)
         })
     }
 
-    fn run_once(&self) -> anyhow::Result<ExitCode> {
+    fn run_once(&self, folder: &Folder) -> anyhow::Result<ExitCode> {
         let mut report = Report::default();
-        let folder = Folder::read(self.project.scripts_dir())?;
         match self.project.clone().with_placeholders().load_config() {
-            Ok(config) => self.run_folder(&folder, &config, &mut report)?,
+            Ok(config) => self.run_folder(folder, &config, &mut report)?,
             Err(problems) => report.unloadable("the config", &problems)?,
         }
         let mut out = io::stdout().lock();
@@ -75,8 +75,8 @@ impl Args {
 
     fn run_folder(&self, folder: &Folder, config: &Arc<Config>, report: &mut Report) -> io::Result<()> {
         let drafts = || folder.apps.iter().map(|(name, draft)| (name.as_str(), draft));
-        let loaded: Vec<_> = drafts().filter(|(_, draft)| !draft.is_empty()).collect();
-        let loaded: Vec<_> = loaded.into_iter().map(|(name, draft)| (name, draft.load(name, config))).collect();
+        let with_code = drafts().filter(|(_, draft)| !draft.is_empty());
+        let loaded: Vec<_> = with_code.map(|(name, draft)| (name, draft.load(name, config))).collect();
         let apps: Arc<Apps> = Arc::new(loaded.iter().map(|(name, app)| ((*name).into(), app.clone().ok())).collect());
         for (app, draft) in [(LIBRARY, &folder.library)].into_iter().chain(drafts()) {
             let files: Vec<_> = draft.tests.iter().filter(|(path, text)| self.may_select(path, text)).collect();

@@ -181,6 +181,11 @@ fn watching_runs_the_tests_again_after_each_save() {
     watcher.wait_for_log("0 passed, 1 failed");
     project.script("new/b.test.rhai", "fn test_one() {} fn test_two() {}");
     watcher.wait_for_log("2 passed, 1 failed");
+    std::fs::rename(project.path("scripts"), project.path("away")).unwrap();
+    watcher.wait_for_log("cannot read the scripts folder");
+    project.write("away/a.rhai", "fn GET(req) { 1 }");
+    std::fs::rename(project.path("away"), project.path("scripts")).unwrap();
+    watcher.wait_for_log("3 passed, 0 failed");
     project.config("[nonsense]");
     watcher.wait_for_log("FAIL the config");
 }

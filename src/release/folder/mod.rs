@@ -52,12 +52,14 @@ struct Script {
 
 type Scripts = BTreeMap<String, Result<Arc<Script>, Diagnostic>>;
 
+pub fn unreadable(root: &Path) -> String {
+    format!("cannot read the scripts folder {}", root.display())
+}
+
 impl Folder {
     /// Parses the files to find their imports, so it needs the stack that checking needs.
     pub fn read(root: &Path) -> Result<Self> {
-        Reader::default()
-            .read(root, &mut ())
-            .with_context(|| format!("cannot read the scripts folder {}", root.display()))
+        Reader::default().read(root, &mut ()).with_context(|| unreadable(root))
     }
 
     fn of(scripts: &Scripts, warnings: Vec<Diagnostic>) -> Self {

@@ -23,7 +23,7 @@ use weft_host_api::{Diagnostic, config::Config, script::Files};
 
 use super::{
     Project, STACK_SIZE, content,
-    folder::{DraftApp, Reader, WatchList},
+    folder::{DraftApp, Folder, Reader, WatchList, unreadable},
 };
 
 /// A pause in the events this long ends a save.
@@ -185,8 +185,8 @@ impl Watcher {
                 let is_expected = error.kind() == ErrorKind::NotFound
                     && self.project.scripts.is_none()
                     && self.settler.settled.is_none();
-                let folder = self.project.scripts_dir().display();
-                let warning = format!("cannot read the scripts folder {folder}, so the store's releases stay: {error}");
+                let cause = unreadable(self.project.scripts_dir());
+                let warning = format!("{cause}, so the store's releases stay: {error}");
                 (None, Vec::from_iter((!is_expected).then_some(warning)))
             }
         };
@@ -219,11 +219,14 @@ impl Watcher {
         self.named_files.1.iter().map(stamp).collect()
     }
 
-    fn read_scripts(&mut self) -> io::Result<(Scripts, Vec<Diagnostic>)> {
-        let named = self.project.scripts_dir();
+    fn read_folder(&mut self) -> io::Result<Folder> {
         tracing::debug!("reading the folder");
         self.hints.ignored.clear();
-        let folder = self.reader.read(named, &mut self.hints)?;
+        self.reader.read(self.project.scripts_dir(), &mut self.hints)
+    }
+
+    fn read_scripts(&mut self) -> io::Result<(Scripts, Vec<Diagnostic>)> {
+        let (folder, named) = (self.read_folder()?, self.project.scripts_dir());
         let known = self.settler.settled.as_ref().map(|scripts| &scripts.apps);
         let candidate = |(app, draft): (String, DraftApp)| {
             let is_same = |known: &&Arc<Candidate>| known.files == draft.files && known.problems == draft.problems;
