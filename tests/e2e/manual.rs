@@ -34,7 +34,7 @@ fn try_out(project: Project) -> Result<usize, String> {
 fn examples_load_and_their_tests_pass() {
     let readme = Path::new(ROOT).join("README.md");
     let (mut passed, mut failures) = (0, Vec::new());
-    for page in pages_under(&Path::new(ROOT).join("docs")).into_iter().chain(readme.exists().then_some(readme)) {
+    for page in pages_under(&Path::new(ROOT).join("docs")).into_iter().chain([readme]) {
         match page::project(&fs::read_to_string(&page).unwrap()).map_or(Ok(0), try_out) {
             Ok(count) => passed += count,
             Err(output) => failures.push(format!("{}:\n{output}", page.display())),

@@ -96,18 +96,32 @@ impl Browser {
     /// Moves the mouse there, and clicks this many times in quick succession.
     #[track_caller]
     pub fn point_at(&self, selector: &str, clicks: usize) {
-        eventually(&format!("the mouse reaches `{selector}`"), || {
+        self.point_with("mouse", selector, clicks);
+    }
+
+    /// Touches it with a finger.
+    #[track_caller]
+    pub fn tap(&self, selector: &str) {
+        self.point_with("touch", selector, 1);
+    }
+
+    #[track_caller]
+    fn point_with(&self, pointer: &str, selector: &str, clicks: usize) {
+        eventually(&format!("the pointer reaches `{selector}`"), || {
             let Ok(origin) = self.find(selector) else { return false };
             let mut actions = vec![json!({ "type": "pointerMove", "origin": origin, "x": 0, "y": 0 })];
             let click = ["pointerDown", "pointerUp"].map(|kind| json!({ "type": kind, "button": 0 }));
             actions.extend(std::iter::repeat_n(click, clicks).flatten());
-            self.perform("pointer", actions).is_ok()
+            let parameters = json!({ "pointerType": pointer });
+            self.perform(json!({ "type": "pointer", "id": pointer, "parameters": parameters, "actions": actions }))
+                .is_ok()
         });
     }
 
     pub fn press(&self, key: Key) {
         let value = char::from_u32(key as u32);
-        self.perform("key", ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": value })).into()).unwrap();
+        let actions = ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": value }));
+        self.perform(json!({ "type": "key", "id": "key", "actions": actions })).unwrap();
     }
 
     #[track_caller]
@@ -152,8 +166,8 @@ impl Browser {
         self.post("/element", json!({ "using": "css selector", "value": selector }))
     }
 
-    fn perform(&self, device: &str, actions: Vec<Value>) -> Result<Value, String> {
-        self.post("/actions", json!({ "actions": [{ "type": device, "id": device, "actions": actions }] }))
+    fn perform(&self, device: Value) -> Result<Value, String> {
+        self.post("/actions", json!({ "actions": [device] }))
     }
 
     fn post(&self, path: &str, body: Value) -> Result<Value, String> {

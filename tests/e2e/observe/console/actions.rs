@@ -44,6 +44,25 @@ fn actions_hit_what_was_seen_and_only_once() {
     assert!(!["pay", "bank::", "answer of", "x-request-id"].iter().any(|text| page.contains(text)), "{page}");
 }
 
+#[test]
+fn the_list_of_requests_holds_still_under_a_mouse_but_not_after_a_tap() {
+    let host = Project::new().script("tv/{name}.rhai", "fn GET(req) { 1 }").serve();
+    let (browser, row) = (Browser::signed_in(&host), ".requests tbody tr");
+    host.get("/tv/tapped");
+    browser.visit("requests");
+    browser.tap(row);
+    browser.wait_for(".detail h3", "/tv/tapped");
+    // The panel has pushed the list down. The second tap moves nothing, so `:hover` stays on the row.
+    browser.tap(row);
+    browser.wait_for(&format!("{row}:hover"), "/tv/tapped");
+    host.get("/tv/later");
+    browser.wait_for(".requests tbody:hover", "/tv/later");
+    assert_eq!(browser.text(".held"), "");
+
+    browser.point_at(row, 0);
+    browser.wait_for(".held", "paused");
+}
+
 fn focused(browser: &Browser, expression: &str) -> serde_json::Value {
     browser.run(&format!("return document.activeElement.{expression}"))
 }

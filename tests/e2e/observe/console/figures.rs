@@ -26,6 +26,24 @@ fn figures_show_what_is_wrong() {
     apps_and_log_lines_can_be_found(&host, &browser);
 }
 
+#[test]
+fn an_app_s_page_shows_what_was_shed_and_why() {
+    let project = Project::new().config("limits.max_in_flight = 1").script("calm.rhai", "fn GET(req) { 1 }");
+    let host = project.script("feed.rhai", "fn GET(req) { sse(never()) }").serve();
+    let browser = Browser::signed_in(&host);
+    browser.visit("apps/feed");
+    let _open = host.request("GET", "/feed").stream();
+    for refused in ["1", "2"] {
+        host.get("/feed").expect(503);
+        browser
+            .wait_for_exactly(".shedding td", &format!("Too many requests were in flight (max_in_flight)\n{refused}"));
+    }
+
+    browser.visit("apps/calm");
+    browser.wait_for(".endpoints", "/calm");
+    assert_eq!(browser.text(".shedding"), "");
+}
+
 /// Asks until this release has answered so many times.
 fn ask(host: &Host, path: &str, release: &str, times: usize) {
     for _ in 0..times {
