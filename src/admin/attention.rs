@@ -13,9 +13,7 @@ impl Status {
         lines.extend(self.lost.iter().map(|node| format!("node {} is lost, last seen {}", node.name, node.last_seen)));
         lines.extend(self.breakers.keys().map(|service| format!("the breakers of {service} are forced")));
 
-        // One stored config has another hash on each node that fills it in with other secrets.
-        let configs =
-            grouped(&self.nodes, |node| vec![node.config_release().map_or(&*node.config, |id| id).to_owned()]);
+        let configs = grouped(&self.nodes, |node| vec![node.config_name().to_owned()]);
         if configs.len() > 1 {
             let each = Vec::from_iter(configs.iter().map(|(config, nodes)| format!("{config} on {nodes}")));
             lines.push(format!("the nodes' configs differ: {}", each.join("; ")));

@@ -12,7 +12,7 @@ use weft_host_api::{
 /// Headers that a client's own library sets, and that OpenAPI describes in other ways or not at all.
 const IMPLICIT_HEADERS: [&str; 6] = ["accept", "authorization", "content-length", "content-type", "cookie", "host"];
 
-pub fn document<'a>(apps: impl Iterator<Item = &'a App>) -> Value {
+pub fn document<'a>(apps: impl IntoIterator<Item = &'a App>) -> Value {
     let mut apps = Vec::from_iter(apps);
     apps.sort_by_key(|app| &app.tenant.name);
     let mut schemas = SchemaWriter::default();

@@ -44,11 +44,12 @@ impl Admin {
 
     /// Runs for ever.
     pub async fn judge_rollouts(self: Arc<Self>, observer: Arc<Observer>) {
-        let mut next_look = Instant::now();
+        let (mut next_look, mut heads) = (Instant::now(), self.releases.mirror.changes());
+        let is_rolling_out = |record: &AppRecord| record.canary.as_ref().is_some_and(|it| it.rollout.is_some());
         loop {
+            let _ = heads.wait_for(|head| head.apps.values().any(|record| is_rolling_out(record))).await;
             sleep(LOOK).await;
             let head = self.releases.head();
-            let is_rolling_out = |record: &AppRecord| record.canary.as_ref().is_some_and(|it| it.rollout.is_some());
             let apps = Vec::from_iter(head.apps.iter().filter(|(_, record)| is_rolling_out(record)));
             if apps.is_empty() || Instant::now() < next_look {
                 continue;

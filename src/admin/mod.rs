@@ -4,6 +4,7 @@ mod api;
 mod assets;
 mod attention;
 mod auth;
+pub mod breaks;
 pub mod client;
 mod endpoints;
 mod error;

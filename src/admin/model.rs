@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use weft_host_api::{script::Files, service};
 
 use crate::release::{
-    AppEvent, AppRecord, ForcedBreakers, LostNode, NodeReport, ReleaseProblem, TokenInfo, rollout::Figures,
+    AppEvent, AppRecord, Changed, ForcedBreakers, LostNode, NodeReport, ReleaseProblem, TokenInfo, rollout::Figures,
 };
 use crate::schema;
 
@@ -183,6 +183,15 @@ impl Change {
         ];
         fields.into_iter().filter_map(|(name, is_given)| is_given.then_some(name))
     }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Deployed {
+    #[serde(flatten)]
+    pub change: Changed,
+    /// A sentence for each thing that it breaks for a client of the release that was live.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub breaks: Vec<String>,
 }
 
 /// How far a change has come.

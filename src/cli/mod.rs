@@ -10,7 +10,6 @@ mod init;
 mod logs;
 mod lsp;
 mod openapi;
-
 mod remote;
 mod run;
 mod schema;

@@ -61,8 +61,7 @@ fn apps(page: &mut Page, table: &LiveTable) {
     apps.sort_by(|a, b| a.0.cmp(&b.0));
     page.family("weft_release_info", "gauge", "The releases that this node serves.");
     for (app, serving) in &apps {
-        let canary = serving.canary.as_ref().map(|canary| ("canary", &canary.app));
-        for (role, served) in [("live", &serving.live)].into_iter().chain(canary) {
+        for (role, served) in ["live", "canary"].into_iter().zip(serving.releases()) {
             page.sample(format_args!("{app},{}", labels([("release", &*served.release), ("role", role)])), 1);
         }
     }

@@ -159,9 +159,7 @@ impl WorkerStats {
 
 impl ReleaseStats {
     fn is_in(&self, serving: Option<&Serving>) -> bool {
-        serving.is_some_and(|Serving { live, canary }| {
-            live.release == self.id || canary.as_ref().is_some_and(|canary| canary.app.release == self.id)
-        })
+        serving.is_some_and(|serving| serving.releases().any(|app| app.release == self.id))
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
-use weft_host_api::{Diagnostic, endpoint::App, scope::Tenant, script::Files};
+use weft_host_api::{endpoint::App, scope::Tenant, script::Files};
 
 use super::{
     ChangeError, ProblemKind, ReleaseProblem, Releases, content,
@@ -37,13 +37,20 @@ pub struct Changed {
 }
 
 impl Releases {
-    pub async fn deploy(&self, app: &str, upload: Files, share: Share, author: Author) -> Result<Changed, ChangeError> {
+    /// Also gives the release, as this node has loaded it.
+    pub async fn deploy(
+        &self,
+        app: &str,
+        upload: Files,
+        share: Share,
+        author: Author,
+    ) -> Result<(Changed, Arc<App>), ChangeError> {
         if matches!(share, Share::Canary(0 | 101..)) {
             return Err(ChangeError::Invalid("a canary's share is a percentage from 1 to 100".into()));
         }
         let files = self.cleaned(app, upload)?;
         let start = Instant::now();
-        self.validate(app, &content::id(&files), &files, App::publishable).await?;
+        let loaded = self.validate(app, &content::id(&files), &files, App::publishable).await?;
 
         let event = AppEvent::new(Action::Deploy, &author);
         let change = |record: &mut AppRecord, stored: Stored| match share {
@@ -58,7 +65,7 @@ impl Releases {
                 Ok(())
             }
         };
-        self.upload(app, &files, start.elapsed(), &event, &author, change).await
+        Ok((self.upload(app, &files, start.elapsed(), &event, &author, change).await?, loaded))
     }
 
     /// Loads an upload as a deploy would, and keeps nothing.
@@ -210,7 +217,7 @@ impl Releases {
             let (files, start) = (self.files(app, &target).await?, Instant::now());
             match app {
                 CONFIG => self.validate_config(Some(StoredConfig { id: target.id.clone(), files }), true).await?,
-                _ => self.validate(app, &target.id, &files, Ok).await?,
+                _ => drop(self.validate(app, &target.id, &files, Ok).await?),
             }
             unchecked =
                 self.stage(app, Some(&target), true, start.elapsed()).await?.agreed(&describe(app, &target.id))?;
@@ -232,7 +239,7 @@ impl Releases {
         id: &Arc<str>,
         files: &Files,
         accept: fn(Arc<App>) -> Loaded,
-    ) -> Result<(), ChangeError> {
+    ) -> Result<Arc<App>, ChangeError> {
         self.check(app, id, files, accept, |blocking| blocking == [app]).await.map_err(|problems| {
             let (release, node) = (describe(app, id), &self.report.borrow().name);
             let place = if self.etcd.is_some() { format!(" on node {node}") } else { String::new() };
@@ -249,20 +256,16 @@ impl Releases {
         files: &Files,
         accept: fn(Arc<App>) -> Loaded,
         unblocks: impl Fn(&[String]) -> bool,
-    ) -> Result<(), Vec<Diagnostic>> {
-        if self.live.table().apps.get(app).is_some_and(|serving| serving.live.release == *id) {
-            return Ok(());
+    ) -> Loaded {
+        if let Some(serving) = self.live.table().apps.get(app).filter(|serving| serving.live.release == *id) {
+            return Ok(serving.live.clone());
         }
         let publish_inputs = self.publish_inputs.borrow().clone();
-        let Err(problems) = self.loader.validate(app, id, files, &publish_inputs.config).await.and_then(accept) else {
-            return Ok(());
-        };
-        if let Some(waiting) = publish_inputs.waiting.filter(|waiting| unblocks(&waiting.blocking_apps))
-            && self.loader.validate(app, id, files, &waiting.config).await.and_then(accept).is_ok()
-        {
-            return Ok(());
+        let loaded = self.loader.validate(app, id, files, &publish_inputs.config).await.and_then(accept);
+        match publish_inputs.waiting.filter(|waiting| loaded.is_err() && unblocks(&waiting.blocking_apps)) {
+            Some(waiting) => self.loader.validate(app, id, files, &waiting.config).await.and_then(accept).or(loaded),
+            None => loaded,
         }
-        Err(problems)
     }
 
     async fn change(

@@ -60,7 +60,7 @@ impl Mirror {
         self.head.borrow().clone()
     }
 
-    pub(super) fn changes(&self) -> watch::Receiver<Arc<StoreHead>> {
+    pub fn changes(&self) -> watch::Receiver<Arc<StoreHead>> {
         self.head.subscribe()
     }
 

@@ -1,12 +1,12 @@
 //! From a folder or an upload, through the store, to what this node serves.
 //!
-//! An upload goes `changes` → `staging` → store → `mirror` → `select`. A folder's change goes `watcher` → `select` → `publish` →
-//! `staging` → store → `mirror` → `select`: it passes through selection first, to be paired with the config that it must suit.
+//! An upload goes `changes` → `staging` → store → `mirror` → `select`. A folder's change goes `watcher` → `select` →
+//! `publish`, and then on from `staging`. It passes through selection first, to be paired with the config that it must
+//! suit.
 
 mod breakers;
 mod catalog;
 mod changes;
-
 mod content;
 mod error;
 mod folder;
@@ -83,10 +83,10 @@ pub struct Releases {
     pub options: Options,
     pub state: StateFolder,
     pub mirror: Mirror,
+    pub loader: Loader,
     /// The part of the state folder that belongs to the store in use: the node's own, or the fleet's.
     store_state: StateFolder,
     etcd: Option<Arc<Etcd>>,
-    loader: Loader,
     publish_inputs: watch::Sender<PublishInputs>,
     config_checks: mpsc::UnboundedSender<ConfigCheck>,
     /// Tells the watcher whose secrets and certificates to watch.
@@ -126,15 +126,13 @@ impl Releases {
         if let Some(problem) = &self.head().problem {
             bail!("{problem}");
         }
-        timeout(time_limit, self.peers()).await.map_err(|_| anyhow!("etcd has not answered within {time_limit:?}"))?
+        within(time_limit, self.peers()).await
     }
 
     /// The nodes that went without a goodbye in the last hour, and are not among `present`.
     pub async fn lost_nodes(&self, present: &[NodeReport], time_limit: Duration) -> Result<Vec<LostNode>> {
         let Some(etcd) = &self.etcd else { return Ok(Vec::new()) };
-        timeout(time_limit, presence::lost(etcd, present))
-            .await
-            .map_err(|_| anyhow!("etcd has not answered within {time_limit:?}"))?
+        within(time_limit, presence::lost(etcd, present)).await
     }
 
     /// What an operator must do before etcd refuses changes, or so that it takes them again.
@@ -151,6 +149,10 @@ impl Releases {
     fn catalog<'a>(&'a self, app: &'a str) -> Catalog<'a> {
         Catalog { mirror: &self.mirror, app }
     }
+}
+
+async fn within<T>(time_limit: Duration, etcd_call: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(time_limit, etcd_call).await.map_err(|_| anyhow!("etcd has not answered within {time_limit:?}"))?
 }
 
 pub fn host_name() -> String {

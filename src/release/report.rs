@@ -101,6 +101,11 @@ impl NodeReport {
         self.stored_config.as_ref()?.live.as_ref()
     }
 
+    /// The stored config's release, since its hash differs with each node's secrets; or else the hash of its file.
+    pub fn config_name(&self) -> &str {
+        self.config_release().map_or(&self.config, |release| release)
+    }
+
     /// Small enough for etcd, and without lines of the config, which may hold secrets.
     pub fn abridged(mut self) -> Self {
         self.config_problems.iter_mut().for_each(|problem| problem.place = None);

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use ring::digest::{SHA256, digest};
-
 use subtle::ConstantTimeEq;
 
 use super::{

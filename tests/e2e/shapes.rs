@@ -1,12 +1,21 @@
 //! `validate`, the checks of shapes, `weft openapi` and `weft diff`.
 
-use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::Path,
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+};
 
 use serde_json::{Value, json};
 
 use crate::{
     samples::{be_patient, demo},
-    support::{Project, Ran},
+    support::{Fate, Project, Ran, relay},
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -102,7 +111,14 @@ fn diff_and_deploy_list_what_would_break_a_device() {
         let ran = weft(&broken, "diff").failed_with(&["6 changes"]);
         assert_eq!(Vec::from_iter(ran.stdout.lines().map(str::trim)), list);
     }
-    let deployed = weft(&broken, "deploy").succeeded();
+    let uploads = Arc::new(AtomicUsize::new(0));
+    let counted = uploads.clone();
+    let relayed = relay(&host.admin_url, move |piece| {
+        counted.fetch_add(piece.starts_with("POST ").into(), SeqCst);
+        Fate::Pass
+    });
+    let deployed = broken.run(&["deploy", "t", "--host", &relayed]).succeeded();
+    assert_eq!(uploads.load(SeqCst), 1);
     assert!(list.iter().all(|line| deployed.stdout.contains(line)), "{}", deployed.stdout);
     weft(&broken, "diff").succeeded();
 }

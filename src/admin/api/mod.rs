@@ -1,5 +1,6 @@
 //! The admin API's routes, a file to a topic. Adding a route to the `Api` serves it and describes it.
 
+mod breakers;
 mod canary;
 mod config;
 mod fleet;
@@ -9,6 +10,7 @@ mod releases;
 mod send;
 mod services;
 mod shedding;
+mod tokens;
 mod traces;
 mod traffic;
 

@@ -1,4 +1,4 @@
-//! The routes under `/api` for releases, nodes, breakers and tokens.
+//! The routes under `/api` for apps and their releases, and for what the nodes serve.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,34 +12,31 @@ use axum::{
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weft_host_api::endpoint::Route;
+use weft_host_api::endpoint::{App, Route};
 
-use super::{canary, config};
+use super::{breakers, canary, config, tokens};
 use crate::admin::{
-    Admin, ApiError, Caller, endpoints,
+    Admin, ApiError, Caller, breaks, endpoints,
     model::{
-        AppDetail, AppStatus, Change, ConfigStatus, Endpoint, History, NewToken, NodeProgress, ReleaseFiles, Rollout,
+        AppDetail, AppStatus, Change, ConfigStatus, Deployed, Endpoint, History, NodeProgress, ReleaseFiles, Rollout,
         Status,
     },
     openapi::{Api, Document},
     progress::{is_replaced, progress},
     request::{AppRequest, Fields, bad_request, required},
 };
-use crate::release::{
-    AppRecord, AppReport, Author, CONFIG, ChangeError, Changed, ForcedBreakers, NodeReport, Releases, Share, TokenInfo,
-};
+use crate::release::{AppRecord, AppReport, Author, CONFIG, ChangeError, Changed, NodeReport, Releases, Share};
 
 pub(super) type ApiResult<T> = Result<Json<T>, ApiError>;
 pub(super) type Shared = State<Arc<Admin>>;
 
 /// A read waits this long for etcd, and then answers from this node's last known state.
 const READ_TIMEOUT: Duration = Duration::from_millis(2500);
+const COMPARISON_TIMEOUT: Duration = Duration::from_secs(5);
 
 const UPLOAD: Fields = Fields { required: &["files"], optional: &["canary", "rollout_ms", "expected_version"] };
 pub(super) const ROLLBACK: Fields = Fields { required: &[], optional: &["release", "expected_version"] };
 const PREVIEW: Fields = Fields { required: &["files"], optional: &[] };
-const BREAKERS: Fields = Fields { required: &["state"], optional: &["for_ms", "expected_version"] };
-const NEW_TOKEN: Fields = Fields { required: &["app"], optional: &[] };
 
 pub(super) fn routes() -> Api {
     let mut api = Api::new();
@@ -59,14 +56,8 @@ pub(super) fn routes() -> Api {
         .summary("End the canary, or else go back one release, or go to the release named")
         .takes(ROLLBACK);
     api.route("GET /api/apps/{app}/rollout", "rollout", rollout).summary("How far a change has come");
-    api.route("PUT /api/breakers/{service}", "forceBreakers", force_breakers)
-        .summary("Force a service's breakers (root token)")
-        .takes(BREAKERS);
-    api.route("GET /api/tokens", "tokens", tokens).summary("List the apps' tokens (root token)");
-    api.route("POST /api/tokens", "createToken", create_token)
-        .summary("Make a token for an app (root token)")
-        .takes(NEW_TOKEN);
-    api.route("DELETE /api/tokens/{id}", "revokeToken", revoke_token).summary("Revoke a token (root token)");
+    breakers::add_routes(&mut api);
+    tokens::add_routes(&mut api);
     canary::add_routes(&mut api);
     config::add_routes(&mut api);
     api.router = api.router.route_layer(middleware::from_fn(run_to_completion));
@@ -169,13 +160,13 @@ pub(super) async fn files_of(releases: &Releases, app: &str, path: &ReleasePath)
 
 async fn live_endpoints(AppRequest { admin, app, .. }: AppRequest) -> Json<Document> {
     let table = admin.releases.live.table();
-    Json(Document(endpoints::document(table.apps.get(&app).map(|serving| &*serving.live).into_iter())))
+    Json(Document(endpoints::document(table.apps.get(&app).map(|serving| &*serving.live))))
 }
 
 async fn preview_endpoints(request: AppRequest, body: Body) -> ApiResult<Document> {
     let files = required(read_upload(&request, body, PREVIEW).await?.0.files, "files")?;
     let app = request.admin.releases.preview(&request.app, files).await?;
-    Ok(Json(Document(endpoints::document([&*app].into_iter()))))
+    Ok(Json(Document(endpoints::document([&*app]))))
 }
 
 async fn read_upload(request: &AppRequest, body: Body, fields: Fields) -> Result<(Change, Author), ApiError> {
@@ -184,7 +175,7 @@ async fn read_upload(request: &AppRequest, body: Body, fields: Fields) -> Result
     request.caller.upload(body, fields, max_release, refusal).await
 }
 
-async fn deploy(request: AppRequest, body: Body) -> ApiResult<Changed> {
+async fn deploy(request: AppRequest, body: Body) -> ApiResult<Deployed> {
     let (change, author) = read_upload(&request, body, UPLOAD).await?;
     let AppRequest { admin, app, .. } = request;
     let share = match (change.canary, change.rollout_ms) {
@@ -193,7 +184,16 @@ async fn deploy(request: AppRequest, body: Body) -> ApiResult<Changed> {
         (None, Some(millis)) => Share::Rollout(Duration::from_millis(millis)),
         _ => return Err(bad_request("a rollout sets the canary's share itself: give `canary` or `rollout_ms`")),
     };
-    Ok(Json(admin.releases.deploy(&app, required(change.files, "files")?, share, author).await?))
+    let old = admin.releases.live.table().apps.get(&app).map(|serving| serving.live.clone());
+    let (change, new) = admin.releases.deploy(&app, required(change.files, "files")?, share, author).await?;
+    Ok(Json(Deployed { change, breaks: breaks_of(&admin.releases, &app, old, new).await.unwrap_or_default() }))
+}
+
+/// The change is stored by now, so a comparison that fails or is slow must not keep its answer back.
+async fn breaks_of(releases: &Releases, app: &str, old: Option<Arc<App>>, new: Arc<App>) -> Option<Vec<String>> {
+    let old = old.filter(|old| old.release != new.release)?;
+    let compare = move || Ok(breaks::between(endpoints::document([&*old]), endpoints::document([&*new])));
+    tokio::time::timeout(COMPARISON_TIMEOUT, releases.loader.run(app, compare)).await.ok()?.ok()
 }
 
 async fn rollback(AppRequest { admin, caller, app }: AppRequest, body: Body) -> ApiResult<Changed> {
@@ -232,48 +232,4 @@ pub(super) async fn progress_of(releases: &Releases, app: &str, since: VersionQu
     };
     let (superseded_by, replaced) = (record.events_after(version).last().cloned(), is_replaced(&record, version));
     Ok(Json(Rollout { nodes: nodes.into_iter().map(progress).collect(), superseded_by, replaced }))
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct ServicePath {
-    /// As the config names it.
-    service: String,
-}
-
-async fn force_breakers(
-    State(admin): Shared,
-    caller: Caller,
-    path: Path<ServicePath>,
-    body: Body,
-) -> ApiResult<ForcedBreakers> {
-    caller.require_root()?;
-    let (change, author) = caller.change(body, BREAKERS).await?;
-    let (state, duration) = (required(change.state, "state")?, change.for_ms.map(Duration::from_millis));
-    Ok(Json(admin.releases.force_breakers(&path.service, state, duration, author).await?))
-}
-
-async fn tokens(State(admin): Shared, caller: Caller) -> ApiResult<Vec<TokenInfo>> {
-    caller.require_root()?;
-    catch_up(&admin.releases).await;
-    let mut tokens: Vec<_> = admin.releases.head().tokens.values().map(|token| token.info.clone()).collect();
-    tokens.sort_by(|one, other| (&one.app, &one.at).cmp(&(&other.app, &other.at)));
-    Ok(Json(tokens))
-}
-
-async fn create_token(State(admin): Shared, caller: Caller, body: Body) -> ApiResult<NewToken> {
-    caller.require_root()?;
-    let (change, author) = caller.change(body, NEW_TOKEN).await?;
-    let (info, token) = admin.releases.mirror.create_token(&required(change.app, "app")?, author).await?;
-    Ok(Json(NewToken { info, token }))
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct TokenPath {
-    /// The token's id.
-    id: String,
-}
-
-async fn revoke_token(State(admin): Shared, caller: Caller, path: Path<TokenPath>) -> ApiResult<TokenInfo> {
-    caller.require_root()?;
-    Ok(Json(admin.releases.mirror.revoke_token(&path.id).await?))
 }

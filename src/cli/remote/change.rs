@@ -9,9 +9,9 @@ use anyhow::{Result, bail};
 use http::Method;
 use weft_host_api::{diagnostic::did_you_mean, script::Files};
 
-use super::{Common, Reason, Subject, diff, progress, rollout};
+use super::{Common, Reason, Subject, diff, progress, rollout, say};
 use crate::{
-    admin::model::Change,
+    admin::model::{Change, Deployed},
     observe::text::Plain,
     option_values::duration,
     release::{Changed, Folder, listed},
@@ -98,7 +98,6 @@ pub(super) fn read_app(scripts: &Path, app: &str) -> Result<Files> {
 impl Deploy {
     pub async fn run(self) -> Result<()> {
         let files = read_app(&self.scripts, &self.change.app)?;
-        diff::warn(&self.change.options.common, &self.change.app, &files).await;
         // The host checks the code, since only it has the config that the code must suit.
         let rollout_ms = self.rollout.map(|duration| duration.as_millis().try_into()).transpose()?;
         let change = Change { files: Some(files), canary: self.canary, rollout_ms, ..Change::default() };
@@ -136,7 +135,13 @@ impl ChangeOptions {
         client.timeout = self.timeout.max(Duration::from_secs(20));
         let Change { message, user, .. } = self.reason.change();
         let change = Change { message, user, expected_version: self.expect_version, ..change };
-        let Changed { event, unchecked } = client.send(method, &format!("{}{action}", subject.path()), &change).await?;
+        // Other changes are answered like a deploy that breaks nothing.
+        let Deployed { change: Changed { event, unchecked }, breaks } =
+            client.send(method, &format!("{}{action}", subject.path()), &change).await?;
+        if !breaks.is_empty() {
+            let text = format!("This release breaks clients that do not update:\n{}", diff::listed(&breaks));
+            if self.common.json { eprintln!("{text}") } else { say(text) }
+        }
         unchecked.iter().for_each(|why| eprintln!("note: {}", Plain(why)));
         if event.rollout.is_some() {
             return rollout::follow(client, subject.name(), event, self.timeout, &self.common).await;

@@ -2,12 +2,11 @@
 
 use anyhow::{Result, bail};
 use http::Method;
-use serde_json::{Value, json};
-use weft_host_api::script::Files;
+use serde_json::json;
 
-use super::{Common, Subject, breaks, change::read_app, say};
+use super::{Common, Subject, change::read_app};
 use crate::{
-    admin::{client::Client, endpoints_document, model::Change},
+    admin::{breaks, endpoints_document, model::Change},
     cli::{Project, check::load_apps},
     observe::text::Plain,
 };
@@ -27,6 +26,7 @@ impl Args {
     pub async fn run(self) -> Result<()> {
         let (app, client) = (&self.app, self.common.host.client()?);
         let files = read_app(self.project.scripts_dir(), app)?;
+        let path = format!("{}/endpoints", Subject::App(app).path());
         // A local config comes with its own specs, whose changes reach clients too.
         let local = if self.project.config.is_some() || self.project.config_file().exists() {
             let Some(apps) = load_apps(&self.project.clone().with_placeholders(), |name| name == app)? else {
@@ -34,9 +34,9 @@ impl Args {
             };
             endpoints_document(apps.iter().map(|app| &**app))
         } else {
-            described_by_host(&client, app, &files).await?
+            client.send(Method::POST, &path, &Change { files: Some(files), ..Change::default() }).await?
         };
-        let breaks = against_live(&client, app, local).await?;
+        let breaks = breaks::between(client.get(&path).await?, local);
         let nothing = || format!("nothing in `{app}` would break a client of what is live");
         self.common
             .show(&json!({ "breaks": breaks }), || if breaks.is_empty() { nothing() } else { listed(&breaks) })?;
@@ -48,25 +48,6 @@ impl Args {
     }
 }
 
-/// Before a deploy. Whatever keeps the list from being made is for the deploy itself to report.
-pub async fn warn(common: &Common, app: &str, files: &Files) {
-    let Ok(client) = common.host.client() else { return };
-    let breaks = async { against_live(&client, app, described_by_host(&client, app, files).await?).await };
-    if let Some(breaks) = breaks.await.ok().filter(|breaks| !breaks.is_empty()) {
-        let text = format!("This release breaks clients that do not update:\n{}", listed(&breaks));
-        if common.json { eprintln!("{text}") } else { say(text) }
-    }
-}
-
-async fn described_by_host(client: &Client, app: &str, files: &Files) -> Result<Value> {
-    let upload = Change { files: Some(files.clone()), ..Change::default() };
-    client.send(Method::POST, &format!("{}/endpoints", Subject::App(app).path()), &upload).await
-}
-
-async fn against_live(client: &Client, app: &str, local: Value) -> Result<Vec<String>> {
-    Ok(breaks::between(client.get(&format!("{}/endpoints", Subject::App(app).path())).await?, local))
-}
-
-fn listed(breaks: &[String]) -> String {
+pub fn listed(breaks: &[String]) -> String {
     Vec::from_iter(breaks.iter().map(|line| format!("  {}", Plain(line)))).join("\n")
 }

@@ -1,7 +1,6 @@
 //! The commands that change or show what a host serves.
 
 mod breaker;
-mod breaks;
 mod change;
 mod config;
 mod diff;
@@ -125,8 +124,20 @@ fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Stri
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        // `format!` panics at a width past 65,535, which a node's list of apps can have.
+        let padded = |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width - cell.chars().count()));
+        let cells: Vec<_> = row.iter().zip(widths).map(padded).collect();
         cells.join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_table_aligns_cells_of_any_length() {
+        let apps = "x".repeat(70_000);
+        let table = super::table(["NODE", "SERVES"], [["é".into(), apps.clone()]]);
+        assert!(table == format!("NODE  SERVES\né     {apps}"));
+    }
 }

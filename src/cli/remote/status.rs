@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use weft_host_api::Diagnostic;
 
@@ -15,7 +16,6 @@ use crate::{
     observe::text::Plain,
     release::{AppEvent, AppReport, LostNode, NodeReport, listed},
 };
-use futures_util::future::join_all;
 
 /// Show what is live, how it is doing, and what each node serves
 #[derive(clap::Args)]
@@ -151,8 +151,7 @@ fn node_row(node: &NodeReport) -> [String; 4] {
         let canary = report.canary.as_ref().map_or(String::new(), |canary| format!("+{canary}"));
         Some(format!("{app}={}{canary}", report.live.as_ref()?))
     });
-    let config = node.config_release().map_or(&*node.config, |release| release);
-    [node.name.clone(), config.into(), node.admin.clone(), served.collect::<Vec<_>>().join(" ")]
+    [node.name.clone(), node.config_name().into(), node.admin.clone(), served.collect::<Vec<_>>().join(" ")]
 }
 
 fn lost_row(node: &LostNode) -> [String; 4] {
