@@ -1,5 +1,7 @@
 //! Hashes, signatures and random ids.
 
+use std::cell::RefCell;
+
 use ring::{
     digest, hmac,
     rand::{SecureRandom, SystemRandom},
@@ -11,6 +13,13 @@ use crate::{Result, budget, value::Secret};
 
 /// Little enough to get through well within a time slice.
 const CHUNK: usize = 32 * 1024;
+/// A system call for each UUID would cost more than all the rest, so one call fetches the bytes of this many.
+const UUIDS_PER_FETCH: usize = 32;
+
+thread_local! {
+    /// Bytes from the system's random source, and how many UUIDs' worth are unused.
+    static RANDOM: RefCell<([[u8; 16]; UUIDS_PER_FETCH], usize)> = const { RefCell::new(([[0; 16]; UUIDS_PER_FETCH], 0)) };
+}
 
 pub(super) fn define(library: &mut Library) {
     library.pure("sha256(text: string) -> string", "The SHA-256 of a string or bytes, in hex.", |args| {
@@ -50,12 +59,27 @@ pub(super) fn define(library: &mut Library) {
         },
     );
     library.effect("uuid() -> string", "A random UUID (version 4) that cannot be guessed.", |args| {
-        let mut id = [0; 16];
-        SystemRandom::new().fill(&mut id).map_err(|_| args.error("the system gave no random numbers"))?;
+        let mut id = random_bytes().ok_or_else(|| args.error("the system gave no random numbers"))?;
         id[6] = id[6] & 0x0f | 0x40;
         id[8] = id[8] & 0x3f | 0x80;
-        Ok([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&id[part])).join("-").into())
+        let mut text = String::with_capacity(36);
+        for (index, byte) in id.into_iter().enumerate() {
+            text.extend(matches!(index, 4 | 6 | 8 | 10).then_some('-'));
+            text.extend([byte >> 4, byte & 0xf].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])));
+        }
+        Ok(text.into())
     });
+}
+
+fn random_bytes() -> Option<[u8; 16]> {
+    RANDOM.with_borrow_mut(|(fetched, unused)| {
+        if *unused == 0 {
+            SystemRandom::new().fill(fetched.as_flattened_mut()).ok()?;
+            *unused = UUIDS_PER_FETCH;
+        }
+        *unused -= 1;
+        Some(fetched[*unused])
+    })
 }
 
 fn in_chunks(data: &[u8], mut take: impl FnMut(&[u8])) -> Result<()> {

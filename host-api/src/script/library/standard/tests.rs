@@ -110,10 +110,11 @@ fn a_secret_can_be_an_hmac_key_and_nothing_else() {
 
 #[test]
 fn uuids_are_version_4_and_differ() {
-    let [one, other] = [(); 2].map(|()| outcome("uuid", &[]));
-    assert_ne!(one, other);
+    let ids = std::collections::BTreeSet::from_iter((0..200).map(|_| outcome("uuid", &[])));
+    assert_eq!(ids.len(), 200);
     let shape = "^.[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}.$";
-    assert_eq!(outcome("regex_matches", &[&one, shape]), "true");
+    let shape = regex_automata::meta::Regex::new(shape).unwrap();
+    assert!(ids.iter().all(|id| shape.is_match(id)), "{ids:?}");
 }
 
 #[test]
