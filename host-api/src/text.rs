@@ -16,6 +16,16 @@ pub fn clean(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// A `Content-Type` in lower case, without parameters such as `charset`.
+pub(crate) fn essence(content_type: &str) -> String {
+    content_type.split(';').next().unwrap_or("").trim().to_ascii_lowercase()
+}
+
+pub(crate) fn is_json(content_type: &str) -> bool {
+    let essence = essence(content_type);
+    essence == "application/json" || essence.ends_with("+json")
+}
+
 /// What a `Content-Type` says that its text is in, and otherwise UTF-8.
 pub(crate) fn encoding_of(content_type: &[u8]) -> &'static Encoding {
     // Browsers take this label for windows-1252, but programs put it on UTF-8.

@@ -8,12 +8,11 @@ use toml::{Spanned, de::DeValue};
 use super::{
     key_types::KeyType,
     reader::{ConfigProblem, Reader, TextRange, TomlTree},
+    specs,
 };
 
 /// What a variable that is not set reads as, where that is allowed. It also parses as a number.
 const PLACEHOLDER: &str = "1";
-/// Scripts cannot be checked without the files that these keys name.
-const SPEC_KEYS: [&str; 4] = ["openapi", "proto", "proto_include", "grpc_service"];
 
 impl Reader<'_> {
     /// Fills in every string of the tree, where `keys` lead to it. Dates become strings too.
@@ -34,7 +33,7 @@ impl Reader<'_> {
                 let mut unknown = Vec::new();
                 for (key, value) in table.iter_mut() {
                     keys.push(key.get_ref().to_string());
-                    self.note_sent_variables(value, keys);
+
                     if !self.fill(value, keys) {
                         unknown.push(key.clone());
                     }
@@ -56,18 +55,25 @@ impl Reader<'_> {
         span: &TextRange,
     ) -> Result<Option<DeValue<'static>>, ConfigProblem> {
         let (key, key_type) = (keys.last().map_or("", String::as_str), KeyType::at(keys));
-        // In a header, what is filled in must not be taken for a variable.
-        let is_header = keys[0] != "apps" && keys.iter().nth_back(1).is_some_and(|key| key == "headers");
-        let may_be_unset = self.environment.allows_unset && (key_type.is_data() || !SPEC_KEYS.contains(&key));
-        let (text, is_unset) = self.filled(text, if is_header { "{{" } else { "{" }, may_be_unset)?;
+        let call_keys = within_call(keys);
+        // Scripts cannot be checked without their specs.
+        let may_be_unset = self.environment.allows_unset && (key_type.is_data() || !specs::KEYS.contains(&key));
+        let (text, is_unset) = self.filled(text, &call_keys, may_be_unset)?;
         // CI systems set a secret that they withhold to the empty string.
         let is_unknown = may_be_unset && (is_unset || text.is_empty()) && !key_type.is_data();
         let text = if is_unknown { stand_in(key, &key_type, text) } else { Some(text) };
-        Ok(text.map(|text| typed(&text, &key_type, span).unwrap_or(DeValue::String(text.into()))))
+        let value = text.map(|text| typed(&text, &key_type, span).unwrap_or(DeValue::String(text.into())));
+        if let (["headers"], Some(DeValue::Table(headers))) = (&call_keys[..], &value) {
+            self.sent_variables.extend(headers.values().filter_map(|it| it.get_ref().as_str()).map(Into::into));
+        }
+        Ok(value)
     }
 
     /// Also says whether a placeholder was used.
-    fn filled(&mut self, text: &str, brace: &str, may_be_unset: bool) -> Result<(String, bool), ConfigProblem> {
+    fn filled(&mut self, text: &str, call_keys: &[&str], may_be_unset: bool) -> Result<(String, bool), ConfigProblem> {
+        // In a header, what is filled in must not be taken for one of the call's arguments.
+        let brace = if let ["headers", _] = call_keys { "{{" } else { "{" };
+        let is_sent = matches!(call_keys, ["path"] | ["headers", _] | ["batch", "path" | "body", ..]);
         let (mut out, mut rest, mut is_unset) = (String::new(), text, false);
         while let Some((before, after)) = rest.split_once("${") {
             out.push_str(before);
@@ -78,24 +84,16 @@ impl Reader<'_> {
             }
             let (expression, after) = after.split_once('}').ok_or_else(malformed)?;
             match self.value_of(expression)? {
-                Ok(value) => out.push_str(&value.replace('{', brace)),
+                Ok(value) => {
+                    out.push_str(&value.replace('{', brace));
+                    self.sent_variables.extend(is_sent.then_some(value));
+                }
                 Err(_) if may_be_unset => (out, is_unset) = (out + PLACEHOLDER, true),
                 Err(unset) => return Err(unset),
             }
             rest = after;
         }
         Ok((out + rest, is_unset))
-    }
-
-    /// Only in a path, a header or a body can a variable be a credential that is sent.
-    fn note_sent_variables(&mut self, tree: &TomlTree<'_>, keys: &[String]) {
-        if keys[0] != "apps" && keys.iter().any(|key| matches!(&**key, "path" | "headers" | "body")) {
-            let rests = tree.get_ref().as_str().unwrap_or("").split("${").skip(1);
-            for (expression, _) in rests.filter_map(|rest| rest.split_once('}')) {
-                let value = self.value_of(expression);
-                self.sent_variables.extend(value.into_iter().flatten());
-            }
-        }
     }
 
     /// The inner error is for a variable or a file that is not there.
@@ -111,11 +109,19 @@ impl Reader<'_> {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
             return Err(malformed());
         }
-        let value = self.environment.variables.get(name).cloned().or_else(|| std::env::var(name).ok());
+        let value = self.environment.variable(name);
         Ok(value.filter(|value| !value.is_empty() || default.is_none()).or(default.map(Into::into)).ok_or_else(|| {
             ConfigProblem::from(format!("the environment variable `{name}` is not set"))
                 .help(format!("set it, or give a default: `${{{name}:-value}}`"))
         }))
+    }
+}
+
+/// The rest of `keys`, after those that lead to the table of a call or to one that calls inherit from.
+fn within_call(keys: &[String]) -> Vec<&str> {
+    match &Vec::from_iter(keys.iter().map(String::as_str))[..] {
+        ["services", _, "calls", _, rest @ ..] | ["services", _, rest @ ..] | ["defaults", rest @ ..] => rest.to_vec(),
+        _ => Vec::new(),
     }
 }
 

@@ -93,6 +93,12 @@ impl Default for Environment {
     }
 }
 
+impl Environment {
+    fn variable(&self, name: &str) -> Option<String> {
+        self.variables.get(name).cloned().or_else(|| std::env::var(name).ok())
+    }
+}
+
 impl Config {
     /// Reads the text of the file at `path`, beside which the files that it names are looked for.
     /// Services that `previous` has unchanged keep their state and connections.
@@ -106,7 +112,7 @@ impl Config {
         text: &str,
         previous: Option<&Config>,
     ) -> Result<Arc<Config>, Vec<Diagnostic>> {
-        valid(Self::read(environment, path, text, previous, Strictness::Full))
+        Self::parse_with(Strictness::Full, environment, path, text, previous)
     }
 
     pub fn parse_with(
@@ -116,7 +122,8 @@ impl Config {
         text: &str,
         previous: Option<&Config>,
     ) -> Result<Arc<Config>, Vec<Diagnostic>> {
-        valid(Self::read(environment, path, text, previous, strictness))
+        let (config, errors) = Self::read(environment, path, text, previous, strictness);
+        if errors.is_empty() { Ok(Arc::new(config)) } else { Err(errors) }
     }
 
     /// The files that a config names, also if it is invalid or they are missing.
@@ -137,6 +144,12 @@ impl Config {
 
     pub fn limits_of(&self, app: &str) -> Limits {
         self.apps.get(app).map_or(self.limits, |app| app.limits)
+    }
+
+    /// Whether `[apps]` lets this app make the call.
+    pub fn may_call(&self, app: &str, service: &str, call: &str) -> bool {
+        let allowed = self.apps.get(app).and_then(|app| app.services.as_ref());
+        allowed.is_none_or(|all| all.iter().any(|it| it == service || it.split_once("::") == Some((service, call))))
     }
 
     fn read(
@@ -162,10 +175,6 @@ impl Config {
         let problems = reader.finish(&mut config);
         (config, problems)
     }
-}
-
-fn valid((config, errors): (Config, Vec<Diagnostic>)) -> Result<Arc<Config>, Vec<Diagnostic>> {
-    if errors.is_empty() { Ok(Arc::new(config)) } else { Err(errors) }
 }
 
 #[derive(Clone, Default)]

@@ -1,6 +1,15 @@
 //! Which names scripts can write.
 
+use heck::ToSnakeCase;
+
 use super::reader::ConfigProblem;
+
+/// What scripts call an operation or a gRPC method. A reserved word, such as `import`, gets a `_` at its end.
+pub fn call_name(in_spec: &str) -> String {
+    let name = in_spec.to_snake_case();
+    let other = format!("{name}_");
+    if check_name(&name).is_err() && !name.is_empty() && check_name(&other).is_ok() { other } else { name }
+}
 
 /// Whether a script can write it before or after `::`.
 pub fn check_name(name: &str) -> Result<(), ConfigProblem> {

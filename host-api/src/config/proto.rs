@@ -8,11 +8,8 @@ use std::{
     sync::Arc,
 };
 
-use heck::ToSnakeCase;
 use miette::Diagnostic as _;
-use prost_reflect::{
-    DescriptorPool, MethodDescriptor, ServiceDescriptor, prost_types::method_options::IdempotencyLevel,
-};
+use prost_reflect::{DescriptorPool, ServiceDescriptor, prost_types::method_options::IdempotencyLevel};
 use protox::{
     Compiler,
     file::{File, FileResolver, GoogleFileResolver},
@@ -20,6 +17,7 @@ use protox::{
 
 use super::{
     file,
+    names::call_name,
     reader::{ConfigProblem, Reader, TomlNode},
 };
 use crate::{
@@ -35,12 +33,9 @@ const ALWAYS_KNOWN: [&str; 7] = ["any", "duration", "empty", "field_mask", "stru
 /// By the names that scripts call them by.
 pub type Methods = BTreeMap<String, GrpcMethod>;
 
-/// The keys of a service that its calls do not inherit.
-pub const KEYS: [&str; 3] = ["proto", "proto_include", "grpc_service"];
-
 /// The inner `None` is for a service that does not speak gRPC.
 pub fn methods(reader: &mut Reader<'_>, table: &file::Service, node: &TomlNode<'_>) -> Option<Option<Methods>> {
-    match (&table.proto, KEYS.into_iter().find_map(|key| node.get(key))) {
+    match (&table.proto, node.get("proto_include").or_else(|| node.get("grpc_service"))) {
         (Some(path), _) => methods_in(reader, path, table, node).map(Some),
         (None, Some(stray)) => reader.check(stray.key, Err("this key needs `proto`")),
         (None, None) => Some(None),
@@ -81,7 +76,7 @@ fn methods_in(reader: &mut Reader<'_>, path: &str, table: &file::Service, node: 
         reader.check(node.place(&[if table.grpc_service.is_some() { "grpc_service" } else { "proto" }]), chosen)?;
     let (schema, mut methods) = (Arc::new(Schema::new(&pool)), Methods::new());
     for method in service.methods().filter(|method| !method.is_client_streaming()) {
-        let name = call_name(&method);
+        let name = call_name(method.name());
         if let Some(other) = methods.insert(name.clone(), GrpcMethod::new(&schema, method.clone())) {
             let problem =
                 format!("both `{}` and `{}` would be the call `{name}`", other.descriptor.name(), method.name());
@@ -89,12 +84,6 @@ fn methods_in(reader: &mut Reader<'_>, path: &str, table: &file::Service, node: 
         }
     }
     Some(methods)
-}
-
-/// A name that scripts cannot write, such as `import`, gets a `_` at its end.
-fn call_name(method: &MethodDescriptor) -> String {
-    let name = method.name().to_snake_case();
-    if super::names::check_name(&name).is_ok() { name } else { name + "_" }
 }
 
 fn has_no_side_effects(method: &GrpcMethod) -> bool {
@@ -106,7 +95,7 @@ fn has_no_side_effects(method: &GrpcMethod) -> bool {
 pub fn find<'a>(methods: &'a Methods, name: &str) -> Result<&'a GrpcMethod, ConfigProblem> {
     methods.get(name).ok_or_else(|| {
         let service = methods.values().next().map(|method| method.descriptor.parent_service().clone());
-        if service.is_some_and(|service| service.methods().any(|method| call_name(&method) == name)) {
+        if service.is_some_and(|service| service.methods().any(|method| call_name(method.name()) == name)) {
             return format!("`{name}` takes a stream of messages, which Weft cannot send").into();
         }
         let known = format!("it has ({})", Vec::from_iter(methods.keys().map(String::as_str)).join(", "));

@@ -8,6 +8,7 @@ use super::{
     openapi,
     proto::{self, Methods},
     reader::{ConfigProblem, Reader, TomlNode, TomlTree},
+    specs,
 };
 use crate::service::Services;
 
@@ -30,7 +31,7 @@ pub fn read(reader: &mut Reader<'_>, root: &TomlNode<'_>, previous: &Services) -
         let methods = table.as_ref().and_then(|table| proto::methods(reader, table, &own));
         let spec = table.as_ref().and_then(|table| openapi::load(reader, table, &own));
         let is_sound = methods.is_some() && spec.is_some() && are_defaults_sound;
-        let (methods, spec, own) = (methods.flatten(), spec.flatten(), own.without(&proto::KEYS).without(&["openapi"]));
+        let (methods, spec, own) = (methods.flatten(), spec.flatten(), own.without(&specs::KEYS));
         let inherited = defaults.as_ref().map_or(own.clone(), |defaults| laid_over(defaults, &own));
         let service = services.add_service(&name, previous);
         for (mut call_name, own) in calls(reader, &node, methods.as_ref()) {

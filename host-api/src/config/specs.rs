@@ -15,8 +15,8 @@ use super::{
 };
 use crate::Diagnostic;
 
-/// The keys of a service that say which specs it reads.
-const KEYS: [&str; 3] = ["openapi", "proto", "proto_include"];
+/// The keys of a service that say which specs it reads. Its calls do not inherit them.
+pub const KEYS: [&str; 4] = ["openapi", "proto", "proto_include", "grpc_service"];
 
 /// The text of each spec, by its path from the config's folder.
 pub type Specs = BTreeMap<String, Arc<str>>;

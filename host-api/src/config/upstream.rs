@@ -31,9 +31,7 @@ pub fn resolve(
     let urls = urls.iter().enumerate().map(|(at, text)| {
         let place = node.place(&["url", &at.to_string()]);
         let url = reader.check(place.clone(), base_url(text))?;
-        let variable =
-            |name: &str| reader.environment.variables.get(name).cloned().or_else(|| std::env::var(name).ok());
-        let proxy = Proxy::for_url(&absolute_url(text).ok()?, variable);
+        let proxy = Proxy::for_url(&absolute_url(text).ok()?, |name| reader.environment.variable(name));
         let proxy = proxy.map_err(|problem| reader.report_from(Strictness::Full, place, problem.into()));
         Some(BaseUrl { proxy: proxy.unwrap_or_default(), ..url })
     });

@@ -28,7 +28,7 @@ fn define(library: &mut Library) {
     });
     library.test(
         "request(method: string, path: string, options?: map) -> map",
-        "Sends a request, with any of `#{ headers, body, claims, disconnect_at }`.",
+        "Sends a request, with any of `#{ headers, body, claims, client_ip, disconnect_at }`.",
         |args| {
             let request = TestRequest::new(&args.str(0)?, &args.str(1)?, args.optional(2, Args::map)?);
             Session::current()?.request(request.map_err(|problem| args.error(problem))?)

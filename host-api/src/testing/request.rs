@@ -21,7 +21,7 @@ use crate::{
     endpoint::{Answer, App, Exchange, Problem, app_name},
     multipart,
     service::template::{Encoding, encode_body},
-    text::ESCAPED_WHEN_TYPED,
+    text::{ESCAPED_WHEN_TYPED, essence, is_json},
     value::{Blob, Json, MapRef},
 };
 
@@ -111,8 +111,7 @@ fn encode(body: &Value, headers: &mut HeaderMap) -> Result<Bytes> {
 }
 
 fn media_type(headers: &HeaderMap) -> String {
-    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
-    content_type.split(';').next().unwrap_or("").trim().to_ascii_lowercase()
+    essence(headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or(""))
 }
 
 /// As much of an answer as the client has got.
@@ -208,11 +207,9 @@ impl Received {
 }
 
 fn decode(body: Bytes, headers: &HeaderMap) -> Value {
-    let media_type = media_type(headers);
-    let is_json = media_type == "application/json" || media_type.ends_with("+json");
     match std::str::from_utf8(&body) {
         Ok("") => Value::Unit,
-        Ok(text) if is_json => json_or_text(text),
+        Ok(text) if is_json(&media_type(headers)) => json_or_text(text),
         Ok(text) => text.into(),
         Err(_) => Blob { data: body, content_type: headers.get(header::CONTENT_TYPE).cloned() }.into(),
     }

@@ -7,68 +7,50 @@ use crate::budget::{Exceeded, Reason, SHORT_OF_MEMORY};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ErrorKind {
-    /// A backend answered other than 2xx.
-    Status,
-    /// No connection, or a broken one.
-    Unavailable,
-    /// A backend's body is malformed or too large.
-    InvalidResponse,
-    Timeout,
-    /// A bulkhead is full.
-    Rejected,
-    CircuitOpen,
-    /// A bounded buffer is full.
-    Overflow,
-    /// The script called `abort`. Only `on_error_resume` and `on_error_map` can stop it.
-    Abort,
-    /// A script's rate limit is reached. It is stopped like `Abort`.
-    RateLimited,
-    Script,
-    /// A budget is spent. Nothing can catch it.
-    Limit,
+/// Declares each kind with its name, and with the status that a client usually gets for it.
+macro_rules! error_kinds {
+    ($($(#[$doc:meta])* $kind:ident: $name:literal, $status:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum ErrorKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl ErrorKind {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$kind => $name,)* }
+            }
+
+            pub fn named(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$kind),)* _ => None }
+            }
+
+            fn usual_status(self) -> u16 {
+                match self { $(Self::$kind => $status,)* }
+            }
+        }
+    };
 }
 
-impl ErrorKind {
-    pub fn name(self) -> &'static str {
-        self.name_and_status().0
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        use ErrorKind::*;
-        [
-            Status,
-            Unavailable,
-            InvalidResponse,
-            Timeout,
-            Rejected,
-            CircuitOpen,
-            Overflow,
-            Abort,
-            RateLimited,
-            Script,
-            Limit,
-        ]
-        .into_iter()
-        .find(|kind| kind.name() == name)
-    }
-
-    fn name_and_status(self) -> (&'static str, u16) {
-        match self {
-            Self::Status => ("status", 502),
-            Self::Unavailable => ("unavailable", 502),
-            Self::InvalidResponse => ("invalid_response", 502),
-            Self::Timeout => ("timeout", 504),
-            Self::Rejected => ("rejected", 503),
-            Self::CircuitOpen => ("circuit_open", 503),
-            Self::Overflow => ("overflow", 503),
-            Self::Abort => ("abort", 500),
-            Self::RateLimited => ("rate_limited", 429),
-            Self::Script => ("script", 500),
-            Self::Limit => ("limit", 500),
-        }
-    }
+error_kinds! {
+    /// A backend answered other than 2xx.
+    Status: "status", 502;
+    /// No connection, or a broken one.
+    Unavailable: "unavailable", 502;
+    /// A backend's body is malformed or too large.
+    InvalidResponse: "invalid_response", 502;
+    Timeout: "timeout", 504;
+    /// A bulkhead is full.
+    Rejected: "rejected", 503;
+    CircuitOpen: "circuit_open", 503;
+    /// A bounded buffer is full.
+    Overflow: "overflow", 503;
+    /// The script called `abort`. Only `on_error_resume` and `on_error_map` can stop it.
+    Abort: "abort", 500;
+    /// A script's rate limit is reached. It is stopped like `Abort`.
+    RateLimited: "rate_limited", 429;
+    Script: "script", 500;
+    /// A budget is spent. Nothing can catch it.
+    Limit: "limit", 500;
 }
 
 /// A line of a script.
@@ -182,7 +164,7 @@ impl Error {
             (ErrorKind::Abort, Some(status))
             | (ErrorKind::Status, Some(status @ (400 | 404 | 409 | 412 | 413 | 415 | 422 | 429))) => status,
             (ErrorKind::Status, Some(status @ (401 | 403))) if self.forwarded_credentials => status,
-            (kind, _) => kind.name_and_status().1,
+            (kind, _) => kind.usual_status(),
         }
     }
 
@@ -212,7 +194,7 @@ impl std::ops::Deref for Error {
     }
 }
 
-/// The whole story, for the log. `{:#}` adds the calls that led to it.
+/// With its place and its cause, for the log. `{:#}` adds the calls that led to it.
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(site) = &self.site {

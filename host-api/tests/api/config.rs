@@ -257,6 +257,26 @@ fn a_variable_takes_the_type_of_its_key() {
 }
 
 #[test]
+fn the_variables_that_calls_send_are_secrets_and_no_others() {
+    let text = "[defaults]\nurl = 'http://127.0.0.1:1'\nheaders = '${ALL}'\n[services.body]\ntimeout = '${TIME}'\n\
+        headers.x-a = '${A} $${TIME}'\n[services.body.calls.headers]\npath = '/${B}/{id}'\nfallback.body = '${TIME}'\n\
+        batch = { path = '/${C}', param = 'id', body = { ids = '{id}', keys = ['${D}'] } }";
+    let variables = [("ALL", "{ x-e = 'e' }"), ("TIME", "2s"), ("A", "a"), ("B", "b"), ("C", "c"), ("D", "d")];
+    let config = parse_with_variables(text, &variables).unwrap_or_else(|found| panic!("{}", found[0]));
+    let mut secrets = Vec::from_iter(config.secrets());
+    secrets.sort_unstable();
+    assert_eq!(secrets, ["a", "b", "c", "d", "e"]);
+}
+
+#[test]
+fn data_under_a_key_called_headers_keeps_its_braces() {
+    let text = format!("{SERVICE}calls.get = {{ path = '/', fallback.headers.a = '${{V}} $${{V}}' }}");
+    let config = parse_with_variables(&text, &[("V", "{}")]).unwrap();
+    let expected = OnFailure::Fallback(r#"{"headers":{"a":"{} ${V}"}}"#.into());
+    assert!(config.services.call("videos", "get").unwrap().settings.on_failure == expected);
+}
+
+#[test]
 fn with_placeholders_no_variable_need_be_set() {
     let environment = Environment { allows_unset: true, ..Environment::default() };
     let parse = |text: &str| Config::parse_in(&environment, "weft.toml".as_ref(), text, None);

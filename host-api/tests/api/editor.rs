@@ -99,6 +99,24 @@ fn a_name_has_a_meaning_and_a_place() {
 }
 
 #[test]
+fn a_variable_has_its_own_shape_and_none_that_comes_of_a_mistake() {
+    for (body, detail) in [
+        ("let x = m::double(|| 1, 2); ¦x", "x: any"),
+        ("let x = pair(|| 1); ¦x", "x: any"),
+        ("let x = pair(()) ?? 5; ¦x", "x: any"),
+        ("let x = missing; ¦x", "x: any"),
+        ("let x = m::MISSING; ¦x", "x: any"),
+        ("let f = |n| 1; ¦f(1)", "f: Fn"),
+        ("let ¦x = 1; #{ x: 2 }", "x: integer"),
+        ("let ¦x = 1;\n x.\n", "x: integer"),
+        ("for ¦x in [1] { log::info(x); }", "x: integer"),
+    ] {
+        let text = format!("import \"_lib/m\" as m;\nfn GET(req) {{ {body} }}\nfn pair(a, b) {{ [a, b] }}");
+        assert_eq!(at(&text, |cursor| cursor.meanings()).expect(body).1[0].detail, detail, "{body}");
+    }
+}
+
+#[test]
 fn every_beginning_of_a_script_is_repaired_and_answered() {
     let text = "const A = [1];\nfn GET(req) {\n  for x in A { `é${x}` }\n  all([f(\"\\\"\")]).map(|r| #{ a: r })\n}\n";
     for (end, _) in text.char_indices() {

@@ -4,7 +4,11 @@ use http::HeaderValue;
 use serde_json::Value as Json;
 
 use super::document::Document;
-use crate::{service::settings::Encoding, shape::Shape};
+use crate::{
+    service::settings::Encoding,
+    shape::Shape,
+    text::{essence, is_json},
+};
 
 pub struct Body<'a> {
     pub encoding: Encoding,
@@ -82,11 +86,6 @@ pub fn accept(document: &Document, operation: &Json) -> Option<HeaderValue> {
     with_choice.find_map(|(_, reply)| HeaderValue::from_str(json_type(reply)?.0).ok())
 }
 
-pub fn is_json(media_type: &str) -> bool {
-    let essence = essence(media_type);
-    essence == "application/json" || essence.ends_with("+json")
-}
-
 fn successes<'a>(document: &'a Document, operation: &'a Json) -> impl Iterator<Item = (&'a str, &'a Json)> {
     let all = operation["responses"].as_object().into_iter().flatten();
     let successes = all.filter(|(status, _)| status.starts_with('2'));
@@ -99,9 +98,4 @@ fn json_type(owner: &Json) -> Option<(&str, &Json)> {
 
 fn media_types(owner: &Json) -> impl Iterator<Item = (&str, &Json)> {
     owner["content"].as_object().into_iter().flatten().map(|(name, media)| (name.as_str(), media))
-}
-
-/// Without parameters such as `charset`.
-fn essence(media_type: &str) -> String {
-    media_type.split(';').next().unwrap_or("").trim().to_lowercase()
 }

@@ -14,6 +14,7 @@ use crate::{
         template::{HeaderTemplate, UriTemplate},
     },
     shape::{Others, Shape, Signature},
+    text,
 };
 
 /// The host sets these itself, or OpenAPI says to ignore them as parameters.
@@ -214,7 +215,7 @@ impl Parameter<'_> {
     }
 
     fn format(&self, shape: &Shape) -> NamedFormat {
-        let is_json = self.json["content"].as_object().is_some_and(|all| all.keys().any(|it| content::is_json(it)));
+        let is_json = self.json["content"].as_object().is_some_and(|all| all.keys().any(|it| text::is_json(it)));
         let may_be_object = || shape.alternatives().iter().any(|shape| matches!(shape, Shape::Object(_)));
         match (self.style(), self.is_exploded()) {
             _ if is_json => NamedFormat::Json,

@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use heck::ToSnakeCase;
 use serde_json::Value as Json;
 
 use super::{
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::{
     Diagnostic,
-    config::names::check_name,
+    config::names::{call_name, check_name},
     diagnostic::Severity,
     service::{
         CallSettings,
@@ -167,13 +166,6 @@ impl Spec {
 
 pub fn route_key_of(settings: &CallSettings) -> String {
     route_key(settings.method.as_str(), &settings.path.pattern(&settings.params))
-}
-
-/// A reserved word, such as `import`, gets a `_` at its end.
-fn call_name(operation_id: &str) -> String {
-    let name = operation_id.to_snake_case();
-    let other = format!("{name}_");
-    if check_name(&name).is_err() && !name.is_empty() && check_name(&other).is_ok() { other } else { name }
 }
 
 /// A chain that ends nowhere is reported at its last link instead.

@@ -32,8 +32,8 @@ impl Cursor<'_> {
             let doc = "Subscribes, and gives the one item.";
             symbols.push(Symbol::new("await", SymbolKind::Keyword, "observable.await").doc(doc));
         }
-        let is_number = types.iter().any(|name| matches!(*name, "int" | "float"));
-        let takes = |name: &str| types.is_empty() || types.contains(&name) || name == "number" && is_number;
+        let takes =
+            |name: &str| types.is_empty() || types.contains(&name) || name == "number" && types.contains(&"int");
         let methods = self.library().filter(|it| it.receiver().is_some_and(|all| all.split(" | ").any(takes)));
         symbols.extend(methods.map(of_host_function));
         symbols
@@ -56,9 +56,11 @@ impl Cursor<'_> {
     }
 
     /// The shape of the variable that is named here.
-    pub(super) fn shape_of_name(&self, range: &Range<usize>) -> Option<String> {
-        let name = self.name_at(self.text(), range);
-        // Where it is declared, its first use says what it is.
+    pub(super) fn shape_of_name(&self, Word { range, before }: &Word<'_>) -> Option<String> {
+        // The tree places a declaration at its keyword.
+        let keyword = before.last().filter(|token| matches!(token.text, "let" | "const"));
+        let name = self.name_at(self.text(), &keyword.map_or(range.clone(), |keyword| keyword.range()));
+        // A parameter or a loop's item has no place there, so its first use says what it is.
         let at_first_use = || {
             let (text, word) = (self.text(), &self.text()[range.clone()]);
             let later = super::tokens::code(&text[range.end..]);

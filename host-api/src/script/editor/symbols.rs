@@ -54,7 +54,7 @@ impl Cursor<'_> {
         let mut symbols = Vec::<Symbol>::new();
         for variable in variables(&before) {
             if symbols.iter().all(|inner| inner.name != variable.text) {
-                let shape = (name == Some(variable.text)).then(|| self.shape_of_name(&word.range)).flatten();
+                let shape = (name == Some(variable.text)).then(|| self.shape_of_name(word)).flatten();
                 let detail = shape.map_or(variable.text.into(), |shape| format!("{}: {shape}", variable.text));
                 let origin = Origin::Script(self.path.into(), variable.range());
                 symbols.push(Symbol::new(variable.text, SymbolKind::Variable, detail).from(origin));
@@ -83,10 +83,7 @@ impl Cursor<'_> {
             return self.declared_in(&path).into_iter().filter(|symbol| symbol.kind != SymbolKind::Module).collect();
         }
         if let Some(service) = self.config.services.service(space) {
-            let allowed = self.config.apps.get(self.app).and_then(|app| app.services.as_ref());
-            let may_call = |call: &str| {
-                allowed.is_none_or(|all| all.iter().any(|it| it == space || *it == format!("{space}::{call}")))
-            };
+            let may_call = |call: &str| self.config.may_call(self.app, space, call);
             let names = service.call_names().filter(|call| name.map_or_else(|| may_call(call), |name| name == *call));
             return names.filter_map(|call| service.call(call)).map(|call| of_call(call)).collect();
         }

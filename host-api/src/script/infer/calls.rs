@@ -65,8 +65,9 @@ impl<'a> Inferrer<'a> {
                 }
                 called.result
             }
+            // Its result is not noted, since the name at this place is that of the closure's variable.
             Callee::Pointer | Callee::Member(_) => {
-                args.split_first().map(|(function, args)| self.call_value(function, args)).unwrap_or_default()
+                return args.split_first().map(|(function, args)| self.call_value(function, args)).unwrap_or_default();
             }
         };
         self.note(expr.at, &result, None);

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     script::library::HostFn,
     shape::{Object, Others, Shape},
+    text::essence,
 };
 
 /// The fields of `req` that the client fills in, each with the part of the request that it shows.
@@ -142,7 +143,7 @@ impl<'a> Inferrer<'a> {
             ("status", [Type::Response(old), status]) => Response { status: Some(status.clone()), ..(**old).clone() },
             ("header", [Type::Response(old), name, value]) => match name.as_text().zip(value.as_text()) {
                 Some((name, value)) if name.eq_ignore_ascii_case("content-type") => {
-                    Response { media_type: value.split(';').next().map(|it| it.trim().into()), ..(**old).clone() }
+                    Response { media_type: Some(essence(value).into()), ..(**old).clone() }
                 }
                 _ => (**old).clone(),
             },

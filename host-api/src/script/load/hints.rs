@@ -2,6 +2,8 @@
 
 use rhai::ParseErrorType;
 
+use super::source::is_word;
+
 /// Other libraries' names, and what to write instead.
 const FOREIGN_NAMES: &[(&str, &str)] = &[
     ("mergeMap mergeAll flatMapMany flatMapIterable", "`flat_map`"),
@@ -70,7 +72,6 @@ pub fn for_name(name: &str) -> Option<String> {
 
 /// For a syntax error between the texts `before` and `after`.
 pub fn for_syntax(error: &ParseErrorType, before: &str, after: &str) -> Option<String> {
-    let is_word = |char: char| char.is_alphanumeric() || char == '_';
     let (before, after) = (before.trim_end(), after.trim_start());
     let word = &after[..after.find(|char| !is_word(char)).unwrap_or(after.len())];
     let before_key = before.trim_end_matches(|char| is_word(char) || char == '"').trim_end();

@@ -96,7 +96,7 @@ pub fn doc_above(before: &str) -> String {
     lines.join("\n")
 }
 
-fn is_word(char: char) -> bool {
+pub fn is_word(char: char) -> bool {
     char.is_alphanumeric() || char == '_'
 }
 

@@ -3,7 +3,9 @@
 use super::source::Problems;
 use crate::{
     budget,
-    script::tree::{Access, Callee, Expr, Function, FunctionId, Kind, Leave, Logic, Position, Slot, Step, Tree},
+    script::tree::{
+        Access, Callee, Constant, Expr, Function, FunctionId, Kind, Leave, Logic, Position, Slot, Step, Tree,
+    },
     service::Call,
 };
 
@@ -95,6 +97,7 @@ impl<'a> Checker<'a, '_, '_> {
         };
         let can_fail = |expr: &Expr| {
             expr.awaits()
+                || divides_or_indexes(expr)
                 || matches!(expr.kind, Kind::Leave(Leave::Throw, _))
                 || !expr.calls().iter().all(|call| is_described(call.0))
         };
@@ -166,6 +169,18 @@ impl<'a> Checker<'a, '_, '_> {
         let call = (depth < DEEPEST).then(|| self.call_within(last, &[], depth + 1))??;
         let returns_early = |expr: &Expr| matches!(expr.kind, Kind::Leave(Leave::Return, _)) || budget::tick().is_err();
         (!body.descendants().any(returns_early)).then_some(call)
+    }
+}
+
+/// A zero or an index out of range throws at once, so a `try` may well be there for that.
+fn divides_or_indexes(expr: &Expr) -> bool {
+    let may_be_position = |index: &Expr| !matches!(index.kind, Kind::Literal(Constant::Str(_)));
+    match &expr.kind {
+        Kind::Call(Callee::Operator("/" | "%"), _) | Kind::Assign { operator: Some("/=" | "%="), .. } => true,
+        Kind::Chain(_, steps) => {
+            steps.iter().any(|step| matches!(&step.access, Access::Index(index) if may_be_position(index)))
+        }
+        _ => false,
     }
 }
 

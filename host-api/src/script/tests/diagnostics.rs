@@ -236,6 +236,8 @@ fn what_only_looks_like_those_mistakes_is_accepted() {
         "let a = videos::get(1); a = a.await; if a == () { 1 }",
         "try { return videos::get(parse_int(req.query.id)); } catch { abort(400, \"no\"); }",
         "try { return videos::get(1).await; } catch { return 0; }",
+        "try { return videos::get(req.body.ids[0]); } catch { abort(400, \"no\"); }",
+        "try { return videos::get(100 / req.body.size); } catch { abort(400, \"no\"); }",
         "let saved = videos::save(1, 2); if req.query.a == () { return saved; } saved.map(|x| 1)",
         "let saved = videos::save(1, 2).cache(); zip(saved, saved)",
         "detach(|| { videos::save(1, 2).await; videos::save(2, 2).await; }); 1",

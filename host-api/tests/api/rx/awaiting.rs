@@ -2,14 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{assert_all_pass, run};
-
-const CONFIG: &str = r#"
-[services.note]
-url = "http://127.0.0.1:9"
-calls.put = { method = "POST", path = "/" }
-calls.get = { path = "/{id}" }
-"#;
+use super::{CONFIG, assert_all_pass, run};
 
 #[test]
 fn as_scripts_use_it() {

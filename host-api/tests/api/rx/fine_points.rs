@@ -1,13 +1,6 @@
 //! What the RxJS timelines leave out, written as script tests.
 
-use super::assert_all_pass;
-
-const CONFIG: &str = r#"
-[services.note]
-url = "http://127.0.0.1:9"
-calls.put = { method = "POST", path = "/" }
-calls.get = { path = "/{id}" }
-"#;
+use super::{CONFIG, assert_all_pass};
 
 #[test]
 fn combining() {

@@ -18,6 +18,13 @@ use weft_host_api::{
 };
 
 const FILE: &str = "t/t.test.rhai";
+/// Calls for scripts to mock.
+const CONFIG: &str = r#"
+[services.note]
+url = "http://127.0.0.1:9"
+calls.put = { method = "POST", path = "/" }
+calls.get = { path = "/{id}" }
+"#;
 
 fn program(text: &str, config: &str) -> Arc<Program> {
     let config = Config::parse("weft.toml".as_ref(), config, None).unwrap_or_else(|found| panic!("{}", found[0]));

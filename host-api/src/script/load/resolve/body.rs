@@ -13,9 +13,12 @@ use crate::{
     script::{
         load::{hints, source::Problems},
         names,
-        tree::{Expr, FunctionId, Kind, Position, Slot, Tree, Variable, line_of},
+        tree::{Callee, Expr, FunctionId, Kind, Position, Slot, Tree, Variable, line_of},
     },
 };
+
+/// Stands in for an expression with an error. It is never run, and inference takes its value as unknown.
+pub(super) const UNRESOLVED: Kind = Kind::Call(Callee::Pointer, Vec::new());
 
 /// Resolves the code of one file.
 pub(super) struct Body<'a, 'p> {
@@ -57,7 +60,7 @@ impl<'a, 'p> Body<'a, 'p> {
     /// Reports an error, and gives something to stand in for the expression.
     pub fn error(&mut self, at: Position, message: String, help: impl Into<Option<String>>) -> Kind {
         self.problems.error(self.file, at, message, help);
-        Kind::UNIT
+        UNRESOLVED
     }
 
     pub fn function(&mut self, id: FunctionId, definition: &ScriptFuncDef) {
@@ -148,7 +151,7 @@ impl<'a, 'p> Body<'a, 'p> {
             return found;
         }
         if self.problems.is_full(self.file) {
-            return Kind::UNIT;
+            return UNRESOLVED;
         }
         let as_closure = || format!("to pass the function, wrap it in a closure: `|x| {name}(x)`");
         let help = (hints::for_name(name))

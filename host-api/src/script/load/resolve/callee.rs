@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use rhai::{FnCallExpr, Namespace, Token};
 
-use super::body::Body;
+use super::body::{Body, UNRESOLVED};
 use crate::{
     diagnostic::did_you_mean,
     script::{
@@ -36,14 +36,14 @@ impl Body<'_, '_> {
         };
         let args = self.exprs(&call.args);
         match callee {
-            Ok(Some(callee)) => Kind::Call(callee, args),
-            // The arguments are kept, so that they do not look unused.
-            Ok(None) => Kind::Call(Callee::Pointer, args),
+            Ok(Some(callee)) => return Kind::Call(callee, args),
+            Ok(None) => {}
             Err((message, help)) => {
                 self.error(if call.is_qualified() { call.namespace.position() } else { at }, message, help);
-                Kind::Call(Callee::Pointer, args)
             }
         }
+        // The arguments are kept, so that they do not look unused.
+        Kind::Call(Callee::Pointer, [UNRESOLVED.at(at)].into_iter().chain(args).collect())
     }
 
     /// Whether `name(…)` calls a closure in a variable, which it does if there is no such function.
@@ -129,7 +129,7 @@ impl Body<'_, '_> {
             return self.error(name.position(), "`Fn` takes a plain string".into(), "use a closure".to_owned());
         };
         if self.module().functions.contains_key(name.as_str()) {
-            return self.member_of(self.file, name, *at).unwrap_or(Kind::UNIT);
+            return self.member_of(self.file, name, *at).unwrap_or(UNRESOLVED);
         }
         let arity = names::named(name).iter().map(|overloads| overloads.arity).min().unwrap_or(0);
         let Some(callee) = self.library_callee(name, arity) else {
@@ -160,9 +160,8 @@ impl Body<'_, '_> {
             };
         }
         if let Some(call) = services.call(&space, name) {
-            let allowed = self.world.config.apps.get(self.world.app).and_then(|app| app.services.as_ref());
-            if allowed.is_some_and(|allowed| !allowed.contains(&space) && !allowed.contains(&call.to_string())) {
-                let app = self.world.app;
+            let app = self.world.app;
+            if !self.world.config.may_call(app, &space, &call.name) {
                 let help = format!("add it to `services` under `[apps.{app}]` in weft.toml");
                 return Err((format!("the app `{app}` may not call `{full}`"), Some(help)));
             }
@@ -195,7 +194,7 @@ impl Body<'_, '_> {
         let (space, app) = (namespace.to_string(), self.world.app);
         let at = namespace.position().or_else(at);
         let file = match self.module().imports.get(&space) {
-            Some((None, _)) => return Kind::UNIT,
+            Some((None, _)) => return UNRESOLVED,
             Some((file, _)) => *file,
             None => (space == "global").then_some(self.file),
         };
@@ -205,7 +204,7 @@ impl Body<'_, '_> {
                 None if !module.is_broken => {
                     (format!("`{space}` has no constant `{name}`"), did_you_mean(name, module.constants.keys()))
                 }
-                found => return found.unwrap_or(Kind::UNIT),
+                found => return found.unwrap_or(UNRESOLVED),
             }
         } else if space == "vars" || space == "secrets" {
             let entries: Vec<(&String, Constant)> = match self.world.config.apps.get(app) {
