@@ -49,6 +49,16 @@ impl Exchange {
         }
         admission.check_memory().map(|()| admission)
     }
+
+    /// Does costly work that comes before admission, such as checking a signature, once the worker has time for it.
+    pub async fn in_turn<T>(&self, work: impl FnOnce() -> T) -> Result<T, Problem> {
+        self.scope().begin_with(work).await.ok_or_else(|| self.waited_too_long())
+    }
+
+    fn waited_too_long(&self) -> Problem {
+        self.scope().origin.tenant.count_shed(ShedReason::Queue);
+        Problem::shed(ErrorKind::Rejected, "the app has more requests than this node can serve in time")
+    }
 }
 
 impl Admission {
@@ -69,11 +79,7 @@ impl Admission {
     /// Waits until the worker has time for the request, which must then run at once. Refuses it if that takes too long.
     pub async fn wait_for_turn(&self) -> Result<(), Problem> {
         if !self.exchange.scope().begin().await {
-            self.tenant().count_shed(ShedReason::Queue);
-            return Err(Problem::shed(
-                ErrorKind::Rejected,
-                "the app has more requests than this node can serve in time",
-            ));
+            return Err(self.exchange.waited_too_long());
         }
         self.check_memory()
     }

@@ -5,12 +5,13 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 
 use super::{Exchange, Problem};
-use crate::service::Download;
+use crate::{scope::TurnTaker, service::Download};
 
 pub(super) struct Downloading {
     exchange: Exchange,
     /// Absent after the end.
     source: Option<Box<Download>>,
+    turns: TurnTaker,
     /// The bytes that are still to come, if the backend stated a length.
     pub remaining: Option<u64>,
     /// Why it broke off.
@@ -19,12 +20,12 @@ pub(super) struct Downloading {
 
 impl Downloading {
     pub fn new(exchange: Exchange, source: Box<Download>) -> Self {
-        Self { exchange, remaining: source.length(), source: Some(source), problem: None }
+        Self { exchange, remaining: source.length(), source: Some(source), turns: TurnTaker::default(), problem: None }
     }
 
     pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         let Some(source) = &mut self.source else { return Poll::Ready(None) };
-        match ready!(source.poll_chunk(cx)) {
+        match ready!(self.turns.poll(self.exchange.scope(), cx, |cx| source.poll_chunk(cx))) {
             Ok(Some(chunk)) => {
                 self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(chunk.len() as u64));
                 Poll::Ready(Some(chunk))

@@ -1,5 +1,7 @@
 use std::{cell::Cell, future::pending};
 
+use futures_util::FutureExt;
+
 use super::*;
 use crate::{ErrorKind, budget};
 
@@ -113,6 +115,28 @@ async fn a_crowd_starts_in_order_and_what_was_begun_is_finished_first() {
     }
     assert!(most_open.get() < 100, "{} were open at once", most_open.get());
     assert!(started.borrow().iter().skip(200).is_sorted());
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn work_before_admission_waits_for_its_turn_and_is_refused_when_that_takes_too_long() {
+    let (tenant, done) = (Tenant::new("crowd"), Rc::new(Cell::new(0)));
+    let requests = Vec::from_iter((0..100).map(|_| {
+        let (scope, done) = (scope_of(&tenant, patient()), done.clone());
+        let work = move |scope: &Scope| {
+            scope.charge_worker(Duration::from_millis(1));
+            done.update(|done| done + 1);
+        };
+        tokio::task::spawn_local(async move {
+            scope.begin_with(|| work(&scope)).await.map(|()| scope.begin().now_or_never())
+        })
+    }));
+    tokio::task::yield_now().await;
+    assert!(done.get() < 5, "{} had no turn", done.get());
+    tokio::time::advance(LONGEST_WAIT).await;
+
+    let results = futures_util::future::try_join_all(requests).await.unwrap();
+    assert!(done.get() < 10 && results.iter().flatten().count() == done.get());
+    assert!(results.iter().flatten().all(|second_turn| *second_turn == Some(true)));
 }
 
 #[tokio::test(flavor = "local")]

@@ -73,6 +73,7 @@ impl Scope {
         let mut ticket: Option<Rc<Ticket>> = None;
         poll_fn(move |cx| {
             match &ticket {
+                None if self.schedule.is_booked.get() => return Poll::Ready(true),
                 None if self.fair_queue().try_begin() => {}
                 None => {
                     ticket = Some(self.fair_queue().enqueue_newcomer(cx.waker()));
@@ -86,6 +87,16 @@ impl Scope {
             self.schedule.is_booked.set(true);
             Poll::Ready(true)
         })
+    }
+
+    /// As [`begin`](Self::begin), for a request that must do some work before its scripts may run.
+    pub(crate) async fn begin_with<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let output = self.begin().await.then(|| self.charged(work))?;
+        self.schedule.has_turn.set(false);
+        if self.schedule.must_call_next.take() {
+            self.fair_queue().call_next();
+        }
+        Some(output)
     }
 
     /// Counts time against its app's share of the worker. It is no part of `limits.cpu`.

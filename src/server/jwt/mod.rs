@@ -35,6 +35,7 @@ pub(super) fn required(exchange: &Exchange) -> Option<&Jwt> {
 /// On an excepted path, a good token still gives its claims, and any other gives none.
 pub(super) async fn authenticate(exchange: &Exchange, jwt: &Jwt, node: &NodeState) -> Result<Option<Claims>, Problem> {
     match claims(exchange, jwt, node).await {
+        Err(problem) if problem.kind == weft_host_api::ErrorKind::Rejected.name() => Err(problem),
         Err(_) if exchange.app().is_excepted(exchange.method(), exchange.uri().path(), exchange.route()) => Ok(None),
         verified => verified.map(Some),
     }
@@ -56,11 +57,11 @@ async fn claims(exchange: &Exchange, jwt: &Jwt, node: &NodeState) -> Result<Clai
     }
     match verified::recall(&token, jwt) {
         Some(claims) => Ok(claims),
-        None => Box::pin(verify(&token, jwt, &node.key_sets)).await,
+        None => Box::pin(verify(exchange, &token, jwt, &node.key_sets)).await,
     }
 }
 
-async fn verify(token: &str, jwt: &Jwt, sets: &KeySets) -> Result<Claims, Problem> {
+async fn verify(exchange: &Exchange, token: &str, jwt: &Jwt, sets: &KeySets) -> Result<Claims, Problem> {
     let head = jsonwebtoken::decode_header(token).map_err(|error| refusal(error.kind()))?;
     if head.crit.is_some() {
         return Err(invalid("the token needs an extension that is not supported"));
@@ -72,13 +73,16 @@ async fn verify(token: &str, jwt: &Jwt, sets: &KeySets) -> Result<Claims, Proble
             sets.keys_for(url, &head).await.map(|(keys, lease)| (keys, Some(lease))).ok_or_else(no_keys)?
         }
     };
+    let claims = exchange.in_turn(|| decode(token, head.alg, &keys, jwt)).await?;
+    claims.inspect(|claims| verified::remember(token, jwt, claims, lease))
+}
+
+fn decode(token: &str, algorithm: Algorithm, keys: &[DecodingKey], jwt: &Jwt) -> Result<Claims, Problem> {
     let mut result = Err(invalid("no known key can verify the token"));
-    for key in keys.iter().filter(|key| key.family() == head.alg.family()) {
+    for key in keys.iter().filter(|key| key.family() == algorithm.family()) {
         crypto::install();
-        match jsonwebtoken::decode::<Box<RawValue>>(token, key, &validation(jwt, head.alg)) {
-            Ok(decoded) => {
-                return unexpired(&decoded.claims).inspect(|claims| verified::remember(token, jwt, claims, lease));
-            }
+        match jsonwebtoken::decode::<Box<RawValue>>(token, key, &validation(jwt, algorithm)) {
+            Ok(decoded) => return unexpired(&decoded.claims),
             Err(error) if *error.kind() == ErrorKind::InvalidSignature => result = Err(refusal(error.kind())),
             Err(error) => return Err(refusal(error.kind())),
         }
