@@ -8,8 +8,9 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use socket2::SockRef;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncWrite, Interest, ReadBuf},
     net::TcpStream,
 };
 
@@ -50,6 +51,18 @@ impl Socket {
         Self { stream, conn, is_shut: false }
     }
 
+    /// tokio would use `writev`, which takes the longer way through the system's code for files.
+    fn poll_send(&self, cx: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        let send = || SockRef::from(&self.stream).send_vectored(parts);
+        loop {
+            ready!(self.stream.poll_write_ready(cx))?;
+            match self.stream.try_io(Interest::WRITABLE, send) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                sent => return Poll::Ready(sent),
+            }
+        }
+    }
+
     fn note_write(&self, polled: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         self.conn.is_write_blocked.set(polled.is_pending());
         if let Poll::Ready(Ok(count)) = polled {
@@ -83,7 +96,7 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
@@ -96,7 +109,7 @@ impl AsyncWrite for Socket {
                 self.poll_write(cx, joined)
             });
         }
-        let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
+        let polled = self.poll_send(cx, parts);
         self.note_write(polled)
     }
 

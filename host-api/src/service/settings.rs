@@ -77,7 +77,7 @@ impl CallSettings {
     /// Whether a script may get to see the headers of a 2xx reply.
     #[inline]
     pub(super) fn keeps_headers(&self) -> bool {
-        self.is_full || self.fail_when.is_some()
+        self.is_full || self.fail_when.is_some() || super::transcript::is_on()
     }
 
     /// As in `GET /dishes/{id}`.

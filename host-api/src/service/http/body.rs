@@ -9,7 +9,6 @@ use std::{
 
 use bytes::{Buf, Bytes};
 use flate2::write::MultiGzDecoder;
-use hyper::body::Body as _;
 
 use super::{
     error::{hold_reply, invalid, too_large},
@@ -81,7 +80,7 @@ impl ReplyBody {
         let length = match &self.source {
             _ if self.inflater.is_some() => None,
             BodySource::Http1(reader) => reader.length(),
-            BodySource::Http2(reply) => reply.body.size_hint().exact(),
+            BodySource::Http2(reply) => reply.length,
         };
         length.map(|length| usize::try_from(length).unwrap_or(usize::MAX))
     }

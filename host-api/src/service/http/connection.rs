@@ -20,7 +20,7 @@ use crate::service::{
 
 pub enum Connection {
     Http1(Box<dyn BackendSocket>),
-    Http2(Box<http2::Sender>),
+    Http2(Rc<http2::Sender>),
 }
 
 impl Connection {
@@ -47,7 +47,7 @@ impl Connection {
             socket = Box::new(secured);
         }
         Ok(if is_http2 {
-            Self::Http2(Box::new(http2::open(socket, upstream.settings.is_grpc).await?))
+            Self::Http2(http2::open(socket, upstream.settings.is_grpc).await?)
         } else {
             Self::Http1(socket)
         })
@@ -68,7 +68,7 @@ impl Connection {
             Self::Http1(socket) => {
                 http1::send(socket, url, idle, request, settings).await.map(|(head, body)| (head, body.into()))
             }
-            Self::Http2(sender) => Box::pin(http2::send(sender, url, request, settings.keeps_headers()))
+            Self::Http2(sender) => Box::pin(sender.send(url, request, settings.keeps_headers()))
                 .await
                 .map(|(head, body)| (head, body.into())),
         }

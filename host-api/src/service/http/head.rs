@@ -57,7 +57,7 @@ impl ReplyHead {
                 head.sets_cookie |= name.eq_ignore_ascii_case("set-cookie");
             }
         }
-        if is_full || status >= 300 || status == 206 || crate::service::transcript::is_on() {
+        if is_full || status >= 300 || status == 206 {
             head.headers = Some(as_json(fields, head.compression != Compression::None));
         }
         head

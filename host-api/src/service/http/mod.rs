@@ -42,7 +42,7 @@ impl Transport for Http {
     async fn send(self, dispatch: &Dispatch<'_>) -> Result<CallOutput> {
         let (head, body) = exchange(dispatch).await?;
         dispatch.progress.set(Progress::Replying);
-        decode::output(&dispatch.call().settings, &dispatch.request.scope, head, body).await
+        decode::output(dispatch.site, &dispatch.request.scope, head, body).await
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Pool {
     address: SocketAddr,
     pub http1: Rc<IdleSockets>,
     /// With the time of its last use. It stays here while in use, since it carries many calls at once.
-    http2: RefCell<Option<(Box<http2::Sender>, Instant)>>,
+    http2: RefCell<Option<(Rc<http2::Sender>, Instant)>>,
     may_be_http2: Cell<bool>,
     /// Kept only for connections that are seldom pinged.
     pub last_answer: Cell<Instant>,

@@ -1,6 +1,6 @@
 //! A programmable HTTP backend, which is also the network that leads to it.
 
-use std::{collections::HashMap, convert::Infallible, io, net::SocketAddr, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, future::poll_fn, io, net::SocketAddr, sync::Arc, task::Poll};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, future::LocalBoxFuture, stream};
@@ -38,6 +38,8 @@ pub struct State {
     /// In memory, these ports refuse connections, and these never answer.
     pub refusing: Vec<u16>,
     pub silent: Vec<u16>,
+    /// The first this many connections stay open, but are no longer read or written.
+    pub frozen: usize,
     /// In memory, a connection beyond this many fails with this `errno`.
     pub most_connections: Option<(usize, i32)>,
 }
@@ -72,6 +74,7 @@ impl Backend {
             names,
             refusing,
             silent,
+            frozen: 0,
             most_connections: None,
         };
         Self(Arc::new(Mutex::new(state)))
@@ -135,7 +138,10 @@ impl Backend {
         self.state().connections += 1;
         self.state().open_connections += 1;
         let service = hyper::service::service_fn(|request| self.clone().respond(request, port));
-        let _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(socket), service).await;
+        let (number, server) = (self.state().connections, auto::Builder::new(TokioExecutor::new()));
+        let mut serving = Box::pin(server.serve_connection(TokioIo::new(socket), service));
+        let is_frozen = || number <= self.state().frozen;
+        let _ = poll_fn(|cx| if is_frozen() { Poll::Pending } else { serving.as_mut().poll(cx) }).await;
         self.state().open_connections -= 1;
     }
 

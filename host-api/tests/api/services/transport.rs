@@ -1,4 +1,4 @@
-//! TLS, client certificates and HTTP/2, over real sockets.
+//! TLS, client certificates and HTTP/2.
 
 use http::Version;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
@@ -141,5 +141,23 @@ fn http2_without_tls_carries_calls_past_a_stalled_stream() {
         assert_eq!(node.run(TEN_AT_ONCE).await, "10");
         assert!(backend.take().iter().all(|seen| seen.version == Version::HTTP_2));
         assert_eq!(backend.state().connections, 1);
+    });
+}
+
+#[test]
+fn pings_tell_a_dead_http2_connection_from_a_slow_backend() {
+    paused(async {
+        let backend = Backend::in_memory(|seen| Plan::json(1).after(seen.ids()[0]));
+        let node =
+            Node::new(&backend, "http2 = true\ntimeout = '60s'\ncalls.put = { method = 'POST', path = '/{id}' }");
+        assert_eq!(node.run("s::put(40000, 0)").await, "1");
+        assert_eq!(backend.state().connections, 1);
+
+        backend.state().frozen = 1;
+        let began = tokio::time::Instant::now();
+        assert_eq!(node.run("s::put(0, 0)").await, "!unavailable");
+        assert_eq!(began.elapsed().as_secs(), 10);
+        assert_eq!(node.run("s::put(0, 0)").await, "1");
+        assert_eq!(backend.state().connections, 2);
     });
 }
