@@ -88,6 +88,9 @@ impl Key {
             let batch = settings.batch.as_ref().filter(|_| args.values.len() > settings.params.len());
             let batch = batch.and_then(|batch| batch.grpc.as_ref());
             self.0.push(batch.is_some().into());
+            if batch.is_some() && value.is_unit() {
+                return self.add_text(&[]);
+            }
             return self.add_text(&batch.map_or(method, |batch| &batch.method).encode(value)?);
         }
         if settings.body == Some(index)

@@ -15,6 +15,7 @@ use crate::{
     rx::Subscription,
     scope::Scope,
     trace::{Counters, Outcome, SpanIndex, SpanLabel},
+    value::JsonParser,
 };
 
 /// A call as one line of a script makes it, on one worker.
@@ -24,6 +25,7 @@ pub struct CallSite {
     pub(super) label: Arc<SpanLabel>,
     /// The batch that this line last joined. Its next call mostly joins the same, and then needs no key.
     pub(super) last_batch: RefCell<Weak<Batch>>,
+    pub(super) parser: JsonParser,
     worker: OnceCell<Rc<WorkerState>>,
 }
 
@@ -47,7 +49,14 @@ impl CallSite {
             site: site.clone(),
             target: call.settings.target(),
         });
-        Rc::new(Self { call, site, label, last_batch: RefCell::default(), worker: OnceCell::new() })
+        Rc::new(Self {
+            call,
+            site,
+            label,
+            last_batch: RefCell::default(),
+            parser: JsonParser::default(),
+            worker: OnceCell::new(),
+        })
     }
 
     #[inline]

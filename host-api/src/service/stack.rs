@@ -60,11 +60,14 @@ fn with_policies(
 fn over_grpc(site: &Rc<CallSite>, args: &Args, scope: &Rc<Scope>) -> Result<Subscription> {
     let settings = &site.call.settings;
     let split = settings.batch.as_ref().zip(settings.body).and_then(|(batch, body)| {
-        let (others, id) = batch.grpc.as_ref()?.split(&args[body], Id::is_usable)?;
-        let mut args = args.clone();
-        args[body] = others;
-        args.push(id);
-        Some(args)
+        let last = site.last_batch.borrow().upgrade();
+        let usual = last.as_ref().and_then(|last| last.first_argument(body));
+        let (others, id) = batch.grpc.as_ref()?.split(&args[body], usual, Id::is_usable)?;
+        // The message is the last argument.
+        Some(match &args[..body] {
+            [] => Args::from_buf([others, id]),
+            before => before.iter().cloned().chain([others, id]).collect(),
+        })
     });
     with_policies(Grpc, site, split.as_ref().unwrap_or(args), split.is_some(), scope)
 }

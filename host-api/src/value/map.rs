@@ -1,95 +1,17 @@
 //! Maps, built or in a document.
 
-use std::{
-    borrow::Cow,
-    cell::{Cell, RefCell},
-    hash::BuildHasher,
-    rc::Rc,
-};
+use std::{borrow::Cow, rc::Rc};
 
 use either::Either;
-use foldhash::fast::{FixedState, RandomState};
+use foldhash::fast::RandomState;
 use imbl::{GenericHashMap, shared_ptr::RcK};
 use smallvec::SmallVec;
 
-use super::{LocalJson, Str, Value, depth_around, write_json_string};
+use super::{
+    KeyHint, LocalJson, Shape, Str, Value, depth_around,
+    shape::{FEW_KEYS, WrittenKey},
+};
 use crate::{Result, budget};
-
-/// A map that grows past this many keys becomes a hash table.
-const FEW_KEYS: usize = 24;
-
-type WrittenKey = Box<[u8]>;
-
-/// The keys of a map, sorted and distinct. All maps made by one literal share theirs.
-pub struct Shape {
-    keys: Vec<Str>,
-    /// Each key as JSON, with its comma and its colon, for shapes that are written many times.
-    written: Option<Box<[WrittenKey]>>,
-    /// For a query or a form that repeats a name: a map from each name to all its values.
-    repeats: Option<Value>,
-}
-
-impl Shape {
-    /// `keys` must be sorted and distinct.
-    pub fn reusable(keys: impl IntoIterator<Item = Str>) -> Rc<Self> {
-        let keys = Vec::from_iter(keys);
-        debug_assert!(keys.is_sorted_by(|a, b| a < b));
-        let written = |(index, key): (usize, &Str)| {
-            let mut out = Vec::from_iter((index > 0).then_some(b','));
-            write_key(&mut out, key);
-            out.into_boxed_slice()
-        };
-        Rc::new(Self { written: Some(keys.iter().enumerate().map(written).collect()), keys, repeats: None })
-    }
-
-    /// As [`reusable`](Self::reusable). Most maps have the keys of one made just before, whose shape
-    /// is then used again.
-    pub fn recent<'a>(keys: impl Iterator<Item = &'a str> + Clone) -> Rc<Self> {
-        const SLOTS: usize = 256;
-        const MOST_BYTES: usize = 1024;
-        thread_local! {
-            static RECENT: RefCell<[Option<Rc<Shape>>; SLOTS]> = const { RefCell::new([const { None }; SLOTS]) };
-        }
-        let mix = |(hash, size), key: &str| (FixedState::with_seed(hash).hash_one(key), size + key.len() + 16);
-        let (hash, size) = keys.clone().fold((0, 0), mix);
-        if size > MOST_BYTES {
-            return Rc::new(Self { keys: keys.map(Str::from).collect(), written: None, repeats: None });
-        }
-        RECENT.with_borrow_mut(|recent| match &mut recent[hash as usize % SLOTS] {
-            Some(shape) if shape.keys.iter().map(|key| &**key).eq(keys.clone()) => shape.clone(),
-            slot => slot.insert(Self::reusable(keys.map(Str::from))).clone(),
-        })
-    }
-
-    /// For a map that holds only the first of a name's values. See [`MapRef::repeats_of`].
-    pub fn with_repeats(keys: impl IntoIterator<Item = Str>, repeats: Value) -> Rc<Self> {
-        Rc::new(Self { keys: keys.into_iter().collect(), written: None, repeats: Some(repeats) })
-    }
-
-    #[inline]
-    fn find(&self, key: &str) -> Option<usize> {
-        match self.keys.len() {
-            ..=FEW_KEYS => self.keys.iter().position(|known| **known == *key),
-            _ => self.keys.binary_search_by(|known| (**known).cmp(key)).ok(),
-        }
-    }
-
-    fn keys_mut(shape: &mut Rc<Self>) -> &mut Vec<Str> {
-        if Rc::get_mut(shape).is_none() {
-            let mut keys = Vec::with_capacity(shape.keys.len() + 4);
-            keys.extend_from_slice(&shape.keys);
-            *shape = Rc::new(Self { keys, written: None, repeats: shape.repeats.clone() });
-        }
-        let shape = Rc::get_mut(shape).expect("it was just copied");
-        shape.written = None;
-        &mut shape.keys
-    }
-}
-
-pub(super) fn write_key(out: &mut Vec<u8>, key: &str) {
-    write_json_string(out, key);
-    out.push(b':');
-}
 
 pub type Values = SmallVec<[Value; 5]>;
 /// Its copies share most of their entries, so that changing a large map that others hold is cheap.
@@ -161,22 +83,16 @@ impl Map {
 
     /// As [`get`](Self::get), looking first where the key was last found.
     #[inline(always)]
-    pub fn get_near(&self, key: &Str, last: &Cell<usize>) -> Option<&Value> {
+    pub fn get_near(&self, key: &Str, hint: &KeyHint) -> Option<&Value> {
         match &self.entries {
-            Entries::Shaped(shape, values) if shape.keys.get(last.get()) == Some(key) => values.get(last.get()),
-            _ => self.get_and_note(key, last),
+            Entries::Shaped(shape, values) if !self.is_caseless => values.get(shape.find_near(key, hint)?),
+            _ => self.get_otherwise(key),
         }
     }
 
     #[inline(never)]
-    fn get_and_note(&self, key: &str, last: &Cell<usize>) -> Option<&Value> {
-        match &self.entries {
-            Entries::Shaped(shape, values) if let Some(found) = shape.find(key) => {
-                last.set(found);
-                values.get(found)
-            }
-            _ => self.get(key),
-        }
+    fn get_otherwise(&self, key: &str) -> Option<&Value> {
+        self.get(key)
     }
 
     #[inline]
@@ -310,7 +226,7 @@ impl FromIterator<(Str, Value)> for Map {
             entries.dedup_by(|a, b| a.0 == b.0);
         }
         let (keys, values): (Vec<Str>, _) = entries.into_iter().unzip();
-        Self::new(Rc::new(Shape { keys, written: None, repeats: None }), values)
+        Self::new(Shape::new(keys, None), values)
     }
 }
 

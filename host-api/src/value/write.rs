@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use bytes::Bytes;
 
-use super::{ArrayRef, Json, Kind, Value, json::plain_run, map::write_key};
+use super::{ArrayRef, Json, Kind, Value, json::plain_run, shape::write_key};
 use crate::{Error, Result, budget};
 
 #[derive(Clone, Copy, PartialEq)]

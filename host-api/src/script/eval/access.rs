@@ -18,8 +18,10 @@ impl Frame<'_> {
     #[inline(always)]
     pub fn field(&self, value: &Value, name: &Name) -> Result<Value> {
         match value {
-            Value::Json(json) if json.kind() == Kind::Map => Ok(json.member(&name.text).unwrap_or_default()),
-            Value::Map(map) => Ok(map.get_near(&name.text, &name.last).cloned().unwrap_or_default()),
+            Value::Json(json) if json.kind() == Kind::Map => {
+                Ok(json.member_near(&name.text, &name.hint).unwrap_or_default())
+            }
+            Value::Map(map) => Ok(map.get_near(&name.text, &name.hint).cloned().unwrap_or_default()),
             _ => self.other_field(value, name),
         }
     }

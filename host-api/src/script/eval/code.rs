@@ -1,6 +1,6 @@
 //! A compiled function.
 
-use std::{cell::Cell, rc::Rc};
+use std::rc::Rc;
 
 use crate::{
     Error, Value,
@@ -11,7 +11,7 @@ use crate::{
         tree::{ConstantId, FunctionId, Position},
     },
     service::CallSite,
-    value::{Shape, Str},
+    value::{KeyHint, Shape, Str},
 };
 
 /// The parameters come first, then `this` if it is used, then variables and intermediate results.
@@ -119,8 +119,7 @@ pub enum Op {
 
 pub struct Name {
     pub text: Str,
-    /// Where among a map's keys it was last found.
-    pub last: Cell<usize>,
+    pub hint: KeyHint,
     /// Written with `?.`.
     pub is_optional: bool,
     /// The method that it stands for on what is no map, as in `items.len`.

@@ -15,7 +15,8 @@ use crate::{
     service::{
         output::{CallOutput, EventStream},
         reply::{BackendReply, Payload},
-        settings::{CallSettings, Decode},
+        settings::Decode,
+        site::CallSite,
     },
 };
 
@@ -23,11 +24,12 @@ use crate::{
 const TIME_PER_CALL: Duration = Duration::from_micros(8);
 
 pub async fn output(
-    settings: &CallSettings,
+    site: &CallSite,
     scope: &Rc<Scope>,
     mut head: ReplyHead,
     mut body: ReplyBody,
 ) -> Result<CallOutput> {
+    let settings = &site.call.settings;
     match settings.decode {
         Some(Decode::Stream) if (200..300).contains(&head.status) => {
             return Ok(CallOutput::Stream(Some(EventStream::new(settings, Download::new(head, body))?)));
@@ -45,14 +47,16 @@ pub async fn output(
     // A body that cannot be decoded is refused at its first byte, so an empty one is fine.
     let limit = if decodable.is_ok() { settings.max_response } else { 0 };
     let bytes = body.collect(limit, scope).await.map_err(|error| decodable.err().unwrap_or(error));
+    // A cache must know from the start how much a reply weighs.
+    let parser = settings.cache.is_none().then_some(&site.parser);
     let decode = |bytes: Vec<u8>| {
         // Scanning takes about a nanosecond for each byte.
         if bytes.len() <= TAKES_TURNS {
             scope.charge_worker(TIME_PER_CALL + Duration::from_nanos(bytes.len() as u64));
-            return payload::of(bytes, media, charset, content_type);
+            return payload::of(bytes, media, charset, content_type, parser);
         }
         scope.run_next();
-        scope.charged(|| payload::of(bytes, media, charset, content_type))
+        scope.charged(|| payload::of(bytes, media, charset, content_type, parser))
     };
     match bytes.and_then(decode) {
         Ok(payload) => reply.body = payload,

@@ -6,7 +6,11 @@ use encoding_rs::{Encoding, UTF_8};
 use http::HeaderValue;
 
 use super::{error::invalid, head::Media};
-use crate::{Result, service::reply::Payload, value::Json};
+use crate::{
+    Result,
+    service::reply::Payload,
+    value::{Json, JsonError, JsonParser},
+};
 
 #[inline]
 pub fn of(
@@ -14,9 +18,13 @@ pub fn of(
     media: Media,
     charset: &'static Encoding,
     content_type: Option<Box<HeaderValue>>,
+    parser: Option<&JsonParser>,
 ) -> Result<Payload> {
     Ok(match media {
         _ if bytes.is_empty() => Payload::Empty,
+        Media::Json if let Some(parser) = parser.filter(|_| charset == UTF_8) => {
+            as_payload(parser.parse(bytes.into_boxed_slice().into()))?
+        }
         Media::Json => json_in(charset, bytes)?,
         Media::Unstated | Media::JsonOrText if let Ok(json) = Json::parse_copy(&bytes) => Payload::Json(json),
         Media::Text | Media::JsonOrText | Media::Stream(_) => Payload::Text(decoded(charset, &bytes)?.into()),
@@ -28,7 +36,12 @@ pub fn of(
 
 #[inline]
 pub fn json(bytes: Vec<u8>) -> Result<Payload> {
-    Json::parse(bytes.into_boxed_slice().into()).map(Payload::Json).map_err(|error| invalid(error.to_string()))
+    as_payload(Json::parse(bytes.into_boxed_slice().into()))
+}
+
+#[inline]
+fn as_payload(parsed: Result<Json, JsonError>) -> Result<Payload> {
+    parsed.map(Payload::Json).map_err(|error| invalid(error.to_string()))
 }
 
 #[inline]

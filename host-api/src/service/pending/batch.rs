@@ -85,6 +85,7 @@ impl Batch {
         // `false` stands for all that is not quick to compare, and equals nothing.
         let comparable = |value: &Value| match value {
             Value::Unit | Value::Int(_) | Value::Str(_) => value.clone(),
+            Value::Map(_) if value.depth() == 1 => value.clone(),
             _ => Value::False,
         };
         Rc::new(Self {
@@ -112,12 +113,19 @@ impl Batch {
             (Value::Unit, Value::Unit) => true,
             (Value::Int(a), Value::Int(b)) => a == b,
             (Value::Str(a), Value::Str(b)) => std::ptr::eq::<str>(&**a, &**b),
+            (Value::Map(a), Value::Map(b)) => Rc::ptr_eq(a, b),
             _ => false,
         };
         owner.as_ptr() == Rc::as_ptr(scope)
             && !self.is_closed.get()
             && self.call.is_joinable()
             && first.iter().zip(args.values).enumerate().all(is_same)
+    }
+
+    /// An argument of its first call, if that is quick to compare.
+    #[inline]
+    pub fn first_argument(&self, index: usize) -> Option<&Value> {
+        self.origin.as_ref()?.1.get(index)
     }
 
     /// Returns the id's slot. The id that fills the batch sends it.

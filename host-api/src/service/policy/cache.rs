@@ -95,7 +95,8 @@ fn argument_hashes(call: &Call, args: &[Value]) -> ArgumentHashes {
 
 fn keep_on_worker(site: &CallSite, key: &Key, entry: CacheEntry<BackendReply>) -> Result<Value> {
     let CacheEntry { content, fresh_until, weight, version } = entry;
-    let item = site.call.item_of(content)?;
+    let mut item = site.call.item_of(content)?;
+    let weight = weight + if let Value::Json(json) = &mut item { json.remember_fields() } else { 0 };
     worker_cache(site).insert(key.clone(), CacheEntry { content: item.clone(), fresh_until, weight, version });
     Ok(item)
 }

@@ -176,9 +176,14 @@ impl GrpcBatch {
     }
 
     /// A request's other fields, or `()`, and its id as a reply would spell it. With `None` the call goes out singly:
-    /// it has no usable id, or sets a field that the batch cannot carry.
+    /// it has no usable id, or sets a field that the batch cannot carry. `usual` is given back if it has those fields.
     #[inline]
-    pub fn split(&self, request: &Value, is_usable_id: fn(&str) -> bool) -> Option<(Value, Value)> {
+    pub fn split(
+        &self,
+        request: &Value,
+        usual: Option<&Value>,
+        is_usable_id: fn(&str) -> bool,
+    ) -> Option<(Value, Value)> {
         let fields = request.as_map()?;
         let given = fields.get(&self.param)?;
         let id = match self.method.request().fields[self.into].kind {
@@ -195,8 +200,17 @@ impl GrpcBatch {
         if fields.len() == 1 {
             return Some((Value::Unit, id));
         }
-        let others = Vec::from_iter(fields.entries().filter(|(name, value)| *name != self.param && !value.is_unit()));
-        let is_carried = others.iter().all(|(name, _)| self.shared.iter().any(|shared| shared == name));
+        let is_other = |name: &str, value: &Value| name != self.param && !value.is_unit();
+        if let (Value::Map(given), Some(usual @ Value::Map(known))) = (request, usual) {
+            let mut others = given.iter().filter(|(name, value)| is_other(name, value));
+            let is_next =
+                |(name, value): (_, &Value)| others.next().is_some_and(|it| it.0 == name && it.1.is_same(value));
+            if known.iter().all(is_next) && others.next().is_none() {
+                return Some((usual.clone(), id));
+            }
+        }
+        let others = Vec::from_iter(fields.owned_entries().filter(|(name, value)| is_other(name, value)));
+        let is_carried = others.iter().all(|(name, _)| self.shared.iter().any(|shared| **shared == **name));
         is_carried.then(|| (Value::map(others), id))
     }
 

@@ -5,7 +5,10 @@ use std::{
     mem::ManuallyDrop,
     ptr::{self, NonNull},
     slice,
-    sync::atomic::{AtomicUsize, Ordering, fence},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering, fence},
+    },
 };
 
 use bytes::Bytes;
@@ -16,6 +19,7 @@ use super::{
     tape::{Entry, LARGEST_TEXT},
     view::{Tables, View},
 };
+use crate::budget;
 
 /// How many entries' room the header takes, at the start of the tape.
 const HEAD: usize = size_of::<Header>().div_ceil(size_of::<Entry>());
@@ -42,7 +46,14 @@ struct Header {
     /// Of the block, in entries.
     capacity: usize,
     tables: Tables,
-    owner: Option<Box<Bytes>>,
+    owner: Option<Box<Owner>>,
+}
+
+struct Owner {
+    text: Bytes,
+    /// These are for a document that has only been checked: see [`Source::Unread`].
+    was_read: Option<Arc<AtomicBool>>,
+    indexed: OnceLock<(Document, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -78,15 +89,18 @@ impl Opened {
 pub enum Source<'a> {
     Copied(&'a [u8]),
     Shared(&'a Bytes),
+    /// Shared. An array or object is only checked, and is at place 0. The flag is set if it has to be indexed after all.
+    Unread(&'a Bytes, &'a Arc<AtomicBool>),
 }
 
 impl Document {
     /// Also gives the place of its root.
     #[inline]
     pub fn scan(source: Source<'_>, processor: Processor) -> Result<(Self, usize), JsonError> {
-        let (text, owner) = match source {
-            Source::Copied(text) => (text, None),
-            Source::Shared(owner) => (&**owner, Some(owner)),
+        let (text, owner, was_read) = match source {
+            Source::Copied(text) => (text, None, None),
+            Source::Shared(owner) => (&**owner, Some(owner), None),
+            Source::Unread(owner, was_read) => (&**owner, Some(owner), Some(was_read)),
         };
         if text.len() > LARGEST_TEXT {
             return Err(JsonError::too_large());
@@ -94,15 +108,21 @@ impl Document {
         let room = if owner.is_some() { 0 } else { text.len().div_ceil(size_of::<Entry>()) };
         let mut scratch = SCRATCH.take().unwrap_or_default();
         scratch.tape.clear();
-        scratch.tape.reserve(HEAD + text.len() / 8);
         scratch.tape.extend([Entry::default(); HEAD]);
         let start = if text.starts_with(b"\xEF\xBB\xBF") { 3 } else { 0 };
-        let scanned = processor.run(Scan { text, start, scratch: &mut scratch });
+        let was_read = was_read.filter(|_| matches!(text[start..].trim_ascii_start(), [b'[' | b'{', ..]));
+        let scanned = if was_read.is_none() {
+            scratch.tape.reserve(text.len() / 8);
+            processor.run(Scan::<true> { text, start, scratch: &mut scratch })
+        } else {
+            processor.run(Scan::<false> { text, start, scratch: &mut scratch })
+        };
         let block = take(&mut scratch.tape, room);
         SCRATCH.set(Some(scratch));
         let scanned = scanned.map_err(|flaw| JsonError::of(flaw, text, start))?;
 
-        let (tables, owner) = (Tables::new(scanned.wide_containers), owner.cloned().map(Box::new));
+        let own = |text| Box::new(Owner { text, was_read: was_read.cloned(), indexed: OnceLock::new() });
+        let (tables, owner) = (Tables::new(scanned.wide_containers), owner.cloned().map(own));
         assert!(block.len() > HEAD && block.capacity() - block.len() >= room);
         let (len, capacity) = (block.len(), block.capacity());
         let start = ManuallyDrop::new(block).as_mut_ptr();
@@ -111,7 +131,7 @@ impl Document {
         unsafe {
             let text_len = text.len() as u32;
             let text = match &owner {
-                Some(owned) => NonNull::from(&***owned).cast(),
+                Some(owned) => NonNull::from(&*owned.text).cast(),
                 None => {
                     let copy = start.add(len).cast::<u8>();
                     ptr::copy_nonoverlapping(text.as_ptr(), copy, text.len());
@@ -124,6 +144,17 @@ impl Document {
             header.write(Header { clones: AtomicUsize::new(1), extent, capacity, tables, owner });
             Ok((Self(header), scanned.root - HEAD))
         }
+    }
+
+    /// For one that has only been checked: the same text with its tape, and the place of its root there.
+    pub fn indexed(&self) -> (Self, usize) {
+        let Owner { text, was_read, indexed } = self.header().owner.as_deref().expect("unread text has an owner");
+        let index = || {
+            was_read.iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+            budget::owe(text.len());
+            Self::scan(Source::Shared(text), Processor::best()).expect("it has been checked")
+        };
+        indexed.get_or_init(index).clone()
     }
 
     #[inline]
@@ -161,14 +192,14 @@ impl Document {
     /// A part of its text, with no copy if the text has an owner.
     pub fn bytes_of(&self, part: &str) -> Bytes {
         let (owner, part) = (self.header().owner.as_ref(), part.as_bytes());
-        owner.map_or_else(|| Bytes::copy_from_slice(part), |owner| owner.slice_ref(part))
+        owner.map_or_else(|| Bytes::copy_from_slice(part), |owner| owner.text.slice_ref(part))
     }
 
     pub fn weight(&self) -> usize {
         let Header { capacity, tables, owner, .. } = self.header();
         capacity * size_of::<Entry>()
             + tables.weight()
-            + owner.as_ref().map_or(0, |text| size_of::<Bytes>() + text.len())
+            + owner.as_ref().map_or(0, |owner| size_of::<Owner>() + owner.text.len())
     }
 }
 

@@ -10,17 +10,21 @@ use bytes::Bytes;
 use super::{
     Json,
     document::{Document, Opened},
+    fields::{Field, Fields},
     view::{Content, Tag, View},
 };
 use crate::{
     budget,
-    value::{Kind, Str, Value},
+    value::{KeyHint, Kind, Str, Value},
 };
 
 /// From the lowest bit: its tag, its place, and from bit 32 its slot.
 pub struct LocalJson(u64, PhantomData<*const ()>);
 
 const TAG_BITS: u32 = 3;
+const TAG_MASK: u64 = (1 << TAG_BITS) - 1;
+/// In the place of a tag: an object whose slot has its fields.
+const REMEMBERED: u64 = TAG_MASK;
 
 struct Slots {
     all: Vec<Slot>,
@@ -32,9 +36,10 @@ struct Slots {
     is_thread_ending: bool,
 }
 
-#[repr(align(32))]
+#[repr(align(64))]
 struct Slot {
     opened: Option<Opened>,
+    fields: Option<Fields>,
     /// How many handles there are or, in a free slot, which is the next free one.
     count: u32,
 }
@@ -82,7 +87,7 @@ impl Slots {
         // The first use registers its destructor. It fails only once that has run.
         let _ = THREAD_END.try_with(|_| ());
         let count = u32::try_from(self.all.len() + 1).expect("memory runs out first");
-        budget::uncharged(|| self.all.push(Slot { opened: None, count }));
+        budget::uncharged(|| self.all.push(Slot::free(count)));
     }
 }
 
@@ -122,7 +127,7 @@ impl LocalJson {
 
     #[inline(always)]
     fn tag(&self) -> Tag {
-        match self.0 & 7 {
+        match self.0 & TAG_MASK {
             0 => Tag::BigInt,
             1 => Tag::Float,
             2 => Tag::PlainStr,
@@ -211,14 +216,33 @@ impl LocalJson {
         self.0 == other.0
     }
 
+    /// Of an array or an object. Only in a document that has no tape yet can one be at place 0.
+    #[inline(always)]
+    fn is_unindexed(&self) -> bool {
+        self.place() == 0
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn with_index<T>(&self, read: impl FnOnce(&Self) -> T) -> T {
+        let (document, root) = self.share().document.indexed();
+        read(&Self::hold(document, root, self.tag()))
+    }
+
     /// Of an array.
     #[inline]
     pub(in crate::value) fn len(&self) -> usize {
+        if self.is_unindexed() {
+            return self.with_index(Self::len);
+        }
         self.view().len(self.place())
     }
 
     #[inline]
     pub(in crate::value) fn element(&self, index: usize) -> Option<Value> {
+        if self.is_unindexed() {
+            return self.with_index(|array| array.element(index));
+        }
         let view = self.view();
         view.element(self.place(), index).map(|place| self.at(&view, place))
     }
@@ -226,16 +250,54 @@ impl LocalJson {
     /// Of an object.
     #[inline(never)]
     pub(crate) fn member(&self, key: &str) -> Option<Value> {
+        if self.is_unindexed() {
+            return self.with_index(|object| object.member(key));
+        }
         let view = self.view();
         view.member(self.place(), key).map(|place| self.at(&view, place))
     }
 
+    /// As [`member`](Self::member), for a key that is looked up in many objects.
+    #[inline(always)]
+    pub(crate) fn member_near(&self, key: &Str, hint: &KeyHint) -> Option<Value> {
+        if self.0 & TAG_MASK != REMEMBERED {
+            return self.member(key);
+        }
+        match self.with_slot(|slot| slot.fields.as_ref()?.get(key, hint).cloned())? {
+            Field::Copied(value) => Some(value),
+            Field::At(place) => Some(self.value_at(place as usize)),
+        }
+    }
+
+    #[inline(never)]
+    fn value_at(&self, place: usize) -> Value {
+        self.at(&self.view(), place)
+    }
+
+    /// Makes an object quicker to read many times, through this handle and its clones. Returns the bytes that this takes.
+    pub(crate) fn remember_fields(&mut self) -> usize {
+        let is_only_handle = self.with_slot(|slot| slot.count == 1 && slot.fields.is_none());
+        let can_remember = is_only_handle && self.kind() == Kind::Map && !self.is_unindexed();
+        let Some(fields) = can_remember.then(|| Fields::of(self.view(), self.place())).flatten() else { return 0 };
+        self.0 |= REMEMBERED;
+        self.with_slot(|slot| slot.fields.insert(fields).weight())
+    }
+
     /// An object's members in key order, for [`entry`](Self::entry).
     pub(in crate::value) fn sorted_members(&self) -> Cow<'_, [u32]> {
+        if self.is_unindexed() {
+            return self.with_index(|object| object.sorted_members().into_owned()).into();
+        }
         self.view().sorted_members(self.place())
     }
 
     pub(in crate::value) fn entry(&self, member: u32) -> (Cow<'_, str>, Value) {
+        if self.is_unindexed() {
+            return self.with_index(|object| {
+                let (key, value) = object.entry(member);
+                (key.into_owned().into(), value)
+            });
+        }
         let view = self.view();
         (view.key_of(member as usize), self.at(&view, member as usize))
     }
@@ -252,6 +314,11 @@ pub(super) fn value_of(content: Content, keep: impl FnOnce(Tag) -> LocalJson) ->
 }
 
 impl Slot {
+    #[inline(always)]
+    fn free(next_free: u32) -> Self {
+        Self { opened: None, fields: None, count: next_free }
+    }
+
     #[inline(always)]
     fn opened(&self) -> &Opened {
         self.opened.as_ref().expect("a handle keeps its slot")
@@ -276,8 +343,12 @@ impl Drop for LocalJson {
     fn drop(&mut self) {
         #[inline(never)]
         fn free(slots: &mut Slots, index: u32) {
-            let count = std::mem::replace(&mut slots.first_free, index);
-            slots.all[index as usize] = Slot { opened: None, count };
+            let slot = &mut slots.all[index as usize];
+            (slot.opened, slot.count) = (None, std::mem::replace(&mut slots.first_free, index));
+            if slot.fields.is_some() {
+                std::hint::cold_path();
+                slot.fields = None;
+            }
             slots.taken -= 1;
             if !slots.decoded.is_empty() {
                 slots.decoded.retain(|(handle, _)| (handle >> 32) as u32 != index);

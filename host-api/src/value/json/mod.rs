@@ -5,13 +5,20 @@
 
 mod document;
 mod error;
+mod fields;
 mod local;
 mod scan;
 mod string;
 mod tape;
 mod view;
 
-use std::fmt;
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use bytes::Bytes;
 use document::{Document, Source};
@@ -32,6 +39,24 @@ const COPIED: usize = 4096;
 pub struct Json {
     document: Document,
     place: u32,
+}
+
+/// Parses the documents that come from one place. Until a script looks into one of them, they are only checked and not
+/// indexed, since they may just be passed on.
+#[derive(Default)]
+pub struct JsonParser {
+    was_read: Arc<AtomicBool>,
+}
+
+impl JsonParser {
+    /// As [`Json::parse`].
+    #[inline]
+    pub fn parse(&self, text: Bytes) -> Result<Json, JsonError> {
+        match text.len() <= COPIED || self.was_read.load(Ordering::Relaxed) {
+            true => Json::parse(text),
+            false => Json::scan(Source::Unread(&text, &self.was_read), Processor::best()),
+        }
+    }
 }
 
 impl Json {

@@ -97,12 +97,31 @@ impl<'a> View<'a> {
                 [b'"', ..] => Content::Kept(Tag::PlainStr),
                 b"null" => Content::Null,
                 [first @ (b't' | b'f'), ..] => Content::Bool(*first == b't'),
-                number => content_of_number(number),
+                number @ [b'0'..=b'9', ..] => self.content_of_number(number),
+                other => content_of_other(other),
             },
             Mark::Escaped => Content::Kept(Tag::EscapedStr),
             Mark::Object | Mark::WideObject => Content::Kept(Tag::Object),
             _ => Content::Kept(Tag::Array),
         }
+    }
+
+    /// `number` is a part of the text, and starts with a digit.
+    #[inline(always)]
+    fn content_of_number(&self, number: &[u8]) -> Content {
+        const EACH: u64 = u64::MAX / 255;
+        let end = number.as_ptr_range().end.addr() - self.text.as_ptr().addr();
+        let (Some(last), 1..=8) = (self.text.as_bytes()[..end].last_chunk(), number.len()) else {
+            return content_of_other(number);
+        };
+        // All digits at once, since the processor cannot foresee how many there are.
+        let digits = (u64::from_le_bytes(*last) ^ (0x30 * EACH)) & u64::MAX << (64 - 8 * number.len());
+        if digits & (0xf0 * EACH) != 0 {
+            return Content::Kept(Tag::Float);
+        }
+        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+        let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+        Content::Int((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
     }
 
     /// A value's text, as it came.
@@ -150,11 +169,6 @@ impl<'a> View<'a> {
     /// From the back, because the last duplicate wins.
     #[inline(always)]
     pub fn member(&self, object: usize, key: &str) -> Option<usize> {
-        // A cached document is seldom in the processor's cache. Asked for at once, its lines come side by side.
-        if object + 2 == self.tape.len() && (24..=160).contains(&object) {
-            let links = self.tape.iter().step_by(8).fold(0, |links, entry| links | entry.link);
-            std::hint::black_box(links | u32::from(self.text.as_bytes()[0]));
-        }
         if self.has_loose_keys || self.tape[object].mark() == Mark::WideObject {
             return self.search(object, key);
         }
@@ -263,25 +277,22 @@ fn trimmed(spaced: &[u8]) -> &[u8] {
     bare
 }
 
-#[inline(always)]
-fn content_of_number(text: &[u8]) -> Content {
-    let add = |sum: i64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
-    match text {
-        [b'0'..=b'9', ..] if text.len() <= 18 => {
-            text.iter().try_fold(0, add).map_or(Content::Kept(Tag::Float), Content::Int)
-        }
-        _ => content_of_other_number(text),
-    }
-}
-
+/// A long or negative number, or the root of a document that has only been checked.
 #[inline(never)]
-fn content_of_other_number(text: &[u8]) -> Content {
+fn content_of_other(text: &[u8]) -> Content {
+    match text {
+        [b'[', ..] => return Content::Kept(Tag::Array),
+        [b'{', ..] => return Content::Kept(Tag::Object),
+        _ => {}
+    }
     budget::owe(text.len());
+    let (sign, digits) = text.strip_prefix(b"-").map_or((1, text), |digits| (-1, digits));
     // An integer could not keep the sign of `-0`.
-    if text == b"-0" || text.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E')) {
+    if text == b"-0" || !digits.iter().all(u8::is_ascii_digit) {
         return Content::Kept(Tag::Float);
     }
-    str::from_utf8(text).ok().and_then(|text| text.parse().ok()).map_or(Content::Kept(Tag::BigInt), Content::Int)
+    let add = |sum: i64, digit: &u8| sum.checked_mul(10)?.checked_add(sign * i64::from(digit - b'0'));
+    digits.iter().try_fold(0, add).map_or(Content::Kept(Tag::BigInt), Content::Int)
 }
 
 /// For short slices of one length, where a call of `memcmp` would cost more than the work.

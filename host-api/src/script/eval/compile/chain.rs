@@ -1,7 +1,5 @@
 //! Chains such as `a.b[c].d(e)`, assignments, and calls that may change a variable.
 
-use std::cell::Cell;
-
 use super::{Compiler, Label, Local};
 use crate::{
     Error,
@@ -12,6 +10,7 @@ use crate::{
         runtime::operators::Operator,
         tree::{Access, Callee, Expr, Kind, Slot, Step},
     },
+    value::KeyHint,
 };
 
 /// A step, with the operands of its index or its arguments.
@@ -131,7 +130,7 @@ impl Compiler<'_> {
     }
 
     fn name(&self, name: &str, is_optional: bool) -> Name {
-        Name { text: self.pool.string(name), last: Cell::new(0), is_optional, getter: names::getter(name) }
+        Name { text: self.pool.string(name), hint: KeyHint::default(), is_optional, getter: names::getter(name) }
     }
 
     /// What `call` makes of the callee, unless that is an effect where none is allowed.

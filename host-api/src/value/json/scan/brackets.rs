@@ -23,6 +23,7 @@ pub struct Open {
 type Tally = u64;
 
 pub struct Brackets {
+    first: Tally,
     depth: usize,
     /// Before the next block.
     tally: Tally,
@@ -33,11 +34,17 @@ pub struct Brackets {
 impl Brackets {
     /// `first` is the place of the first entry to come.
     pub fn new(first: usize) -> Self {
-        Self { depth: 0, tally: first as u64, closed: 0, wide_containers: 0 }
+        Self { first: first as u64, depth: 0, tally: first as u64, closed: 0, wide_containers: 0 }
     }
 
     #[inline(always)]
-    pub fn pair_up(&mut self, text: &[u8], run: &[Masks], tape: &mut [Entry], stack: &mut Stack) -> Result<(), Flaw> {
+    pub fn pair_up<const INDEXES: bool>(
+        &mut self,
+        text: &[u8],
+        run: &[Masks],
+        tape: &mut [Entry],
+        stack: &mut Stack,
+    ) -> Result<(), Flaw> {
         for masks in run {
             let (at, entries) = (masks.at, masks.entries());
             for bit in bits(masks.openers | masks.closers) {
@@ -52,38 +59,40 @@ impl Brackets {
                 }
                 self.depth = self.depth.wrapping_sub(1);
                 let open = stack.get(self.depth).filter(|open| open.closer == bracket).ok_or(Flaw::Syntax)?;
+                // This leaves out its closing bracket, and all of the containers within it.
                 let own = tally - self.closed - open.tally;
                 self.closed += own + 1;
                 let (opener, closer) = (open.place as usize, place as usize);
-                let mark = self.close(text, &mut tape[opener..=closer], bracket == b'}', own)?;
-                tape[closer].add(mark, closer - opener + 1);
+                let (introducers, colons) = (own as u32 as usize, (own >> 32) as usize);
+                let is_empty = || closer == opener + 1 && text[..at + bit].trim_ascii_end().ends_with(&[bracket - 2]);
+                let is_object = bracket == b'}';
+                require(2 * colons == if is_object { introducers } else { 0 } || is_empty())?;
+                if INDEXES {
+                    let span = &mut tape[opener..=closer];
+                    let mark = match is_object {
+                        true if colons > WIDE_OBJECT => self.widen(span, Mark::WideObject),
+                        true => Mark::Object,
+                        false if is_empty() => Mark::EmptyArray,
+                        false => self.mark_array(span, introducers),
+                    };
+                    tape[closer].add(mark, closer - opener + 1);
+                }
             }
             self.tally += tally(entries.count_ones(), masks.colons.count_ones());
         }
         Ok(())
     }
 
-    /// `own` leaves out its closing bracket, and all of the containers within it.
     #[inline(always)]
-    fn close(&mut self, text: &[u8], span: &mut [Entry], is_object: bool, own: Tally) -> Result<Mark, Flaw> {
-        let (introducers, colons) = (own as u32 as usize, (own >> 32) as usize);
-        if is_object && introducers == 2 * colons {
-            return Ok(if colons > WIDE_OBJECT { self.widen(span, Mark::WideObject) } else { Mark::Object });
-        }
-        if let [opener, closer] = span
-            && text[opener.after as usize..closer.after as usize - 1].trim_ascii_start().is_empty()
-        {
-            return Ok(if is_object { Mark::Object } else { Mark::EmptyArray });
-        }
-        require(!is_object && colons == 0)?;
-        Ok(if introducers + 1 == span.len() {
+    fn mark_array(&mut self, span: &mut [Entry], length: usize) -> Mark {
+        if length + 1 == span.len() {
             Mark::FlatArray
-        } else if introducers > WIDE_ARRAY {
+        } else if length > WIDE_ARRAY {
             self.widen(span, Mark::WideArray)
         } else {
-            span[0].add(Mark::Plain, introducers);
+            span[0].add(Mark::Plain, length);
             Mark::NestedArray
-        })
+        }
     }
 
     #[inline(always)]
@@ -93,8 +102,9 @@ impl Brackets {
         mark
     }
 
+    /// Whether all are closed, and no comma or colon stood outside them.
     pub fn have_ended(&self) -> bool {
-        self.depth == 0
+        self.depth == 0 && self.tally == self.first + self.closed
     }
 }
 

@@ -35,8 +35,9 @@ impl Default for Scratch {
     }
 }
 
-/// Appends to the tape, whose places count from the start of its vector.
-pub struct Scan<'a> {
+/// Appends to the tape, whose places count from the start of its vector. Unless it `INDEXES`, it only checks the text,
+/// and the tape has just its first and last entry.
+pub struct Scan<'a, const INDEXES: bool> {
     pub text: &'a [u8],
     /// Where the value starts, after any byte order mark.
     pub start: usize,
@@ -57,24 +58,22 @@ pub enum Flaw {
     NotUtf8,
 }
 
-impl Work for Scan<'_> {
+impl<const INDEXES: bool> Work for Scan<'_, INDEXES> {
     type Output = Result<Scanned, Flaw>;
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> Self::Output {
         let Self { text, start, scratch: Scratch { tape, masks, open } } = self;
-        let first = tape.len();
         tape.push(Entry { after: start as u32, link: 0 });
         let (mut strings, mut tokens, mut brackets) = (Strings::new(start), Tokens::new(), Brackets::new(tape.len()));
         // The last block is never full, so that all that is carried from block to block comes to an end in it.
         while strings.at <= text.len() {
             let run = strings.classify(lanes, text, masks)?;
-            tokens.check(lanes, text, run, tape)?;
-            brackets.pair_up(text, run, tape, open)?;
+            tokens.check::<INDEXES>(lanes, text, run, tape)?;
+            brackets.pair_up::<INDEXES>(text, run, tape, open)?;
         }
         let root = tape.len() - 1;
         require(strings.have_ended() && tokens.have_ended() && brackets.have_ended())?;
-        require(root - tape[root].number() == first)?;
         if !strings.are_ascii() && simdutf8::basic::from_utf8(text).is_err() {
             return Err(Flaw::NotUtf8);
         }

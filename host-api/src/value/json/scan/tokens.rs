@@ -24,16 +24,24 @@ impl Tokens {
     }
 
     #[inline(always)]
-    pub fn check(&mut self, lanes: impl Lanes, text: &[u8], run: &[Masks], tape: &mut Vec<Entry>) -> Result<(), Flaw> {
+    pub fn check<const INDEXES: bool>(
+        &mut self,
+        lanes: impl Lanes,
+        text: &[u8],
+        run: &[Masks],
+        tape: &mut Vec<Entry>,
+    ) -> Result<(), Flaw> {
         for masks in run {
             let &Masks { at, strings, string_starts, backslashes, spaces, colons, commas, openers, closers, .. } =
                 masks;
             let (entries, first) = (masks.entries(), tape.len());
-            tape.reserve(BLOCK);
-            let room = tape.spare_capacity_mut().first_chunk_mut().expect("it has just been reserved");
-            lanes.write_entries(entries, at as u32 + 1, room);
-            // SAFETY: `Lanes` promises to have written this many.
-            unsafe { tape.set_len(first + entries.count_ones() as usize) }
+            if INDEXES {
+                tape.reserve(BLOCK);
+                let room = tape.spare_capacity_mut().first_chunk_mut().expect("it has just been reserved");
+                lanes.write_entries(entries, at as u32 + 1, room);
+                // SAFETY: `Lanes` promises to have written this many.
+                unsafe { tape.set_len(first + entries.count_ones() as usize) }
+            }
 
             // A key or a value comes after each introducer, and nowhere else; or its container ends there, empty.
             let scalars = !(strings | spaces | entries);
@@ -51,7 +59,7 @@ impl Tokens {
 
             self.scalars.check(text, at, masks, scalars, scalar_starts)?;
             let mut unmarked = backslashes;
-            while unmarked != 0 {
+            while INDEXES && unmarked != 0 {
                 let bit = unmarked.trailing_zeros() as usize;
                 tape[first + count_below(entries, bit) as usize - 1].add(Mark::Escaped, 0);
                 let later = entries & u64::MAX << bit;

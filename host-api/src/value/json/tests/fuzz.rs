@@ -42,14 +42,15 @@ const TARGET: Target = Target {
 #[test]
 fn any_text_is_judged_and_read_as_another_parser_does() {
     TARGET.run(|input, random| {
-        let shared = Bytes::copy_from_slice(input);
+        let (shared, was_read) = (Bytes::copy_from_slice(input), Default::default());
         let text = str::from_utf8(input).ok().map(|text| text.strip_prefix('\u{feff}').unwrap_or(text));
         let valid = text.and_then(|text| serde_json::from_str::<&RawValue>(text).ok());
         let mut kinds = BTreeSet::new();
         let expected = valid.filter(|raw| depth_of(raw.get()) <= MAX_JSON_DEPTH).map(|raw| Part::of(raw, &mut kinds));
         let mut refusals = BTreeSet::new();
         for processor in Processor::available() {
-            let source = pick(random, &[Source::Copied(input), Source::Shared(&shared)]);
+            let source =
+                pick(random, &[Source::Copied(input), Source::Shared(&shared), Source::Unread(&shared, &was_read)]);
             match (Json::scan(source, processor), &expected) {
                 (Ok(json), Some(expected)) => expected.compare(&json.into(), random),
                 (Err(error), None) => drop(refusals.insert(error.to_string())),

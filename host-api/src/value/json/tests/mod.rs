@@ -6,6 +6,7 @@ use fastrand::Rng;
 use serde_json::Value as Plain;
 
 use super::*;
+use crate::value::KeyHint;
 
 fn parse(text: &str) -> Result<Json, JsonError> {
     Json::parse(text.to_owned().into())
@@ -15,13 +16,11 @@ fn parse(text: &str) -> Result<Json, JsonError> {
 fn is_json(bytes: &[u8]) -> bool {
     // Skipping checks the grammar alone, so a lone surrogate or a huge exponent is fine.
     let is_valid = str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
+    let (shared, was_read) = (Bytes::copy_from_slice(bytes), Arc::default());
     for processor in Processor::available() {
-        assert_eq!(
-            Json::scan(Source::Copied(bytes), processor).is_ok(),
-            is_valid,
-            "{processor:?}: {}",
-            bytes.escape_ascii()
-        );
+        for source in [Source::Copied(bytes), Source::Unread(&shared, &was_read)] {
+            assert_eq!(Json::scan(source, processor).is_ok(), is_valid, "{processor:?}: {}", bytes.escape_ascii());
+        }
     }
     is_valid
 }
@@ -136,6 +135,37 @@ fn tokens_are_judged_alike_wherever_a_block_ends() {
         accepted += usize::from(is_json(format!("{}{text}", " ".repeat(64 - random.usize(..=text.len()))).as_bytes()));
     }
     assert!((4000..20_000).contains(&accepted), "{accepted}");
+}
+
+#[test]
+fn documents_are_indexed_only_once_one_from_the_same_place_has_been_read() {
+    let (parser, text) = (JsonParser::default(), format!("{:?}", Vec::from_iter(0..2000)));
+    let parse = || parser.parse(text.clone().into()).unwrap();
+    let (passed_on, looked_into) = (parse(), parse());
+    assert_eq!(passed_on.to_value().to_json_bytes().unwrap(), text);
+    assert!(parse().weight() < text.len() + 500);
+
+    assert_eq!(read(&looked_into.into()), Plain::from_iter(0..2000));
+    assert!(parse().weight() > text.len() + 2000);
+    assert_eq!(read(&passed_on.into()), Plain::from_iter(0..2000));
+}
+
+#[test]
+fn an_object_reads_the_same_once_its_fields_are_remembered() {
+    let (mut random, mut remembered) = (Rng::with_seed(4), 0);
+    // One hint for each key meets objects of many shapes, as a line of a script does.
+    let keys = ["", "a", "aa", "é", "\n", "😀", "missing"].map(|key| (key.into(), KeyHint::default()));
+    for _ in 0..3000 {
+        let text = random_text(&mut random, 2);
+        let expected = serde_json::from_str::<Plain>(&text).unwrap();
+        let (Value::Json(mut object), true) = (parse(&text).unwrap().into(), expected.is_object()) else { continue };
+        remembered += usize::from(object.remember_fields() > 0);
+        for (key, hint) in &keys {
+            assert_eq!(object.member_near(key, hint).as_ref().map(read).as_ref(), expected.get(&**key), "{text}");
+        }
+        assert_eq!(read(&Value::Json(object)), expected);
+    }
+    assert!(remembered > 300, "{remembered}");
 }
 
 #[test]
