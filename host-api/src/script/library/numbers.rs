@@ -128,11 +128,16 @@ fn to_fixed(args: Args<'_>) -> Result<Value> {
     if let Value::Int(int) = args.value(0) {
         return Ok(format!("{int}{}{}", if digits > 0 { "." } else { "" }, "0".repeat(digits)).into());
     }
-    // Rust would round an exact half to the even digit.
     let float = args.number(0)? + 0.0;
+    let float = if digits == 0 { float.round() } else { float };
+    let mut text = format!("{float:.digits$}");
+    // Rust rounds an exact half to the even digit. Past the first decimal a half ends in 25 or 75, and only 25 goes down.
     let is_half = (float * 2_f64.powi(digits as i32 + 1)).abs() % 2.0 == 1.0;
-    let float = if is_half { float.abs().next_up().copysign(float) } else { float };
-    Ok(format!("{float:.digits$}").into())
+    if is_half && text.ends_with('2') {
+        text.pop();
+        text.push('3');
+    }
+    Ok(text.into())
 }
 
 fn extreme(args: Args<'_>, is_max: bool) -> Result<Value> {
