@@ -16,25 +16,25 @@ const PLACEHOLDER: &str = "1";
 
 impl Reader<'_> {
     /// Fills in every string of the tree, where `keys` lead to it. Dates become strings too.
+    /// `is_item` says that the tree is an item of the list at `keys`, and not their whole value.
     /// Gives `false` if the key is to be left out, because its variable is not set and it has a default.
-    pub(super) fn fill(&mut self, tree: &mut TomlTree<'_>, keys: &mut Vec<String>) -> bool {
+    pub(super) fn fill(&mut self, tree: &mut TomlTree<'_>, keys: &mut Vec<String>, is_item: bool) -> bool {
         let span = tree.span();
         match tree.get_mut() {
-            DeValue::String(text) if text.contains("${") => match self.filled_value(text, keys, &span) {
+            DeValue::String(text) if text.contains("${") => match self.filled_value(text, keys, is_item, &span) {
                 Ok(Some(value)) => *tree.get_mut() = value,
                 Ok(None) => return false,
                 Err(problem) => self.report_for_good(span, problem),
             },
             DeValue::Datetime(date) => *tree.get_mut() = DeValue::String(date.to_string().into()),
             DeValue::Array(items) => {
-                return items.iter_mut().fold(true, |is_whole, item| self.fill(item, keys) & is_whole);
+                return items.iter_mut().fold(true, |is_whole, item| self.fill(item, keys, true) & is_whole);
             }
             DeValue::Table(table) => {
                 let mut unknown = Vec::new();
                 for (key, value) in table.iter_mut() {
                     keys.push(key.get_ref().to_string());
-
-                    if !self.fill(value, keys) {
+                    if !self.fill(value, keys, false) {
                         unknown.push(key.clone());
                     }
                     keys.pop();
@@ -52,6 +52,7 @@ impl Reader<'_> {
         &mut self,
         text: &str,
         keys: &[String],
+        is_item: bool,
         span: &TextRange,
     ) -> Result<Option<DeValue<'static>>, ConfigProblem> {
         let (key, key_type) = (keys.last().map_or("", String::as_str), KeyType::at(keys));
@@ -61,7 +62,7 @@ impl Reader<'_> {
         let (text, is_unset) = self.filled(text, &call_keys, may_be_unset)?;
         // CI systems set a secret that they withhold to the empty string.
         let is_unknown = may_be_unset && (is_unset || text.is_empty()) && !key_type.is_data();
-        let text = if is_unknown { stand_in(key, &key_type, text) } else { Some(text) };
+        let text = if is_unknown { stand_in(key, &key_type, is_item, text) } else { Some(text) };
         let value = text.map(|text| typed(&text, &key_type, span).unwrap_or(DeValue::String(text.into())));
         if let (["headers"], Some(DeValue::Table(headers))) = (&call_keys[..], &value) {
             self.sent_variables.extend(headers.values().filter_map(|it| it.get_ref().as_str()).map(Into::into));
@@ -126,8 +127,9 @@ fn within_call(keys: &[String]) -> Vec<&str> {
 }
 
 /// A valid value for a key whose own is not known, or `None` if the key can be left out.
-fn stand_in(key: &str, key_type: &KeyType, text: String) -> Option<String> {
+fn stand_in(key: &str, key_type: &KeyType, is_item: bool, text: String) -> Option<String> {
     match key {
+        "origins" if !is_item => Some("['https://placeholder.invalid']".into()),
         "url" | "jwks_url" | "origins" => Some("https://placeholder.invalid".into()),
         "secret" => Some(PLACEHOLDER.repeat(32)),
         "issuer" | "audience" => Some(PLACEHOLDER.into()),

@@ -132,7 +132,7 @@ impl<'a> Reader<'a> {
             return None;
         }
         self.hide_secrets(&tree, false, false);
-        self.fill(&mut tree, &mut Vec::new());
+        self.fill(&mut tree, &mut Vec::new(), false);
         Some(TomlNode { key: 0..0, tree })
     }
 

@@ -284,6 +284,8 @@ fn with_placeholders_no_variable_need_be_set() {
     let config = parse(&format!("{ALL_VARIABLES}{more}")).unwrap_or_else(|found| panic!("{}", found[0]));
     let find = config.services.call("a", "find").unwrap();
     assert_eq!((find.params.join(" "), find.settings.timeout.as_secs()), ("id body".into(), 1));
+    let whole_list = parse("[apps.a]\ncors.origins = '${V_ORIGINS}'").unwrap_or_else(|found| panic!("{}", found[0]));
+    assert_eq!(whole_list.apps["a"].cors.as_ref().unwrap().origins, ["https://placeholder.invalid"]);
     assert!(
         parse(&format!("{SERVICE}timeout = 'soon'")).is_err() && parse(&format!("{SERVICE}timout = '${{V}}'")).is_err()
     );
