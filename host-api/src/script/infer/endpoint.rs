@@ -250,9 +250,10 @@ impl Demands {
         for is_certain in [false, true] {
             for shape in those(is_certain).flat_map(|shape| shape.alternatives()) {
                 let Shape::Object(object) = shape else { continue };
-                let declared = object.fields.iter();
-                fields
-                    .extend(declared.map(|(key, it)| (key.clone(), (it.shape.clone(), it.is_required && is_certain))));
+                for (key, field) in &object.fields {
+                    let key = if part == "header" { key.to_lowercase() } else { key.clone() };
+                    fields.insert(key, (field.shape.clone(), field.is_required && is_certain));
+                }
             }
         }
         let fields = fields.into_iter().map(|(key, (shape, is_required))| (key, shape, is_required));

@@ -3,7 +3,10 @@
 mod soundness;
 
 use super::*;
-use crate::script::names_in;
+use crate::{
+    script::{Interface, names_in},
+    shape::{Others, Shape},
+};
 
 const SHAPES: &str = r#"
 const DISH = #{ id: "integer", name: "string", rating: "number", "note?": "string", tags: ["string"] };
@@ -105,6 +108,17 @@ fn what_a_middleware_adds_reaches_the_handler() {
     let with = |handler| refusals(&[("app/_middleware.rhai", &middleware), (MAIN, handler)]);
     assert_eq!(with("fn GET(req) { req.dish.name }"), "");
     assert!(with("fn GET(req) { req.dish.nmae }").contains("did you mean `name`?"));
+}
+
+fn interface(code: &str) -> Interface {
+    let program = load(&[(MAIN, &source(code))]);
+    program.inference().interfaces.values().next().unwrap().clone()
+}
+
+#[test]
+fn a_header_is_one_input_in_any_letter_case() {
+    let found = interface(r#"validate(req.headers, #{ "X-Id": "integer" }); req.headers["X-ID"]"#);
+    assert_eq!(found.inputs["header"].0, Shape::object([("x-id", Shape::Integer, true)], Others::Unlisted));
 }
 
 #[test]
