@@ -70,6 +70,7 @@ fn of_type(value: &Type, name: &str, is_it: bool) -> Type {
     };
     value.filtered(&|it| match it {
         Type::Number => !is_it,
+        Type::Other("range") if matches!(name, "range" | "range=") => true,
         _ => it.name().is_none_or(|known| (known == name) == is_it),
     })
 }

@@ -36,7 +36,9 @@ impl Inferrer<'_> {
                 _ => return None,
             },
             ("type_of", _, [value]) => {
-                let names = Vec::from_iter(value.alternatives().iter().map(Type::name));
+                // A range may be "range" or "range=".
+                let certain_name = |it: &Type| it.name().filter(|name| *name != "range");
+                let names = Vec::from_iter(value.alternatives().iter().map(certain_name));
                 Type::Str(names.first()?.filter(|first| names.iter().all(|name| *name == Some(first))).map(Rc::from))
             }
             ("to_upper" | "to_lower", _, [Type::Other("char")]) => args[0].clone(),

@@ -122,6 +122,12 @@ fn a_header_is_one_input_in_any_letter_case() {
 }
 
 #[test]
+fn a_range_may_have_either_of_its_type_names() {
+    let found = interface(r#"let r = 1..=3; if type_of(r) == "range=" { r.end } else { "exclusive" }"#);
+    assert_eq!(found.answers[0].content.as_ref().unwrap().1.alternatives(), [Shape::Integer, Shape::String]);
+}
+
+#[test]
 fn calls_that_double_at_each_level_and_deep_code_end() {
     let doubling = (0..60).map(|n| format!("fn f{n}(x) {{ [f{0}([x]), f{0}(#{{ a: x }})] }}\n", n + 1));
     let deep = (0..2000).map(|n| format!("fn f{n}(x) {{ [x].map(|x| if x.a {{ f{}(x) }}) }}\n", n + 1));
