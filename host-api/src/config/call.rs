@@ -30,7 +30,8 @@ const ALWAYS_SENT: [&str; 4] = ["baggage", "traceparent", "tracestate", "x-reque
 const CREDENTIAL_WORDS: [&str; 8] = ["auth", "cookie", "token", "key", "session", "secret", "jwt", "credential"];
 
 /// `own` is the call's table as written, and `whole` has what it inherits too. For gRPC, `grpc` has its method
-/// and all those of its service. For an OpenAPI operation, `import` makes its call of a GET with no path.
+/// and all those of its service. For an OpenAPI operation, the settings are first those of a GET with no path, and
+/// `import` turns them into the operation's.
 pub fn resolve(
     reader: &mut Reader<'_>,
     name: &str,

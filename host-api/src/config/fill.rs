@@ -24,7 +24,7 @@ impl Reader<'_> {
             DeValue::String(text) if text.contains("${") => match self.filled_value(text, keys, is_item, &span) {
                 Ok(Some(value)) => *tree.get_mut() = value,
                 Ok(None) => return false,
-                Err(problem) => self.report_for_good(span, problem),
+                Err(problem) => self.report_unfilled(span, problem),
             },
             DeValue::Datetime(date) => *tree.get_mut() = DeValue::String(date.to_string().into()),
             DeValue::Array(items) => {

@@ -46,7 +46,7 @@ pub struct Reader<'a> {
     pub sent_variables: Vec<String>,
     found: Vec<(usize, Diagnostic)>,
     /// Values whose `${…}` could not be filled in. Further errors about them are suppressed.
-    given_up: Vec<TextRange>,
+    unfilled: Vec<TextRange>,
     strictness: Strictness,
 }
 
@@ -110,8 +110,8 @@ impl<'i> TomlNode<'i> {
 
 impl<'a> Reader<'a> {
     pub fn new(environment: &'a Environment, path: &'a Path, text: &'a str, strictness: Strictness) -> Self {
-        let (files, specs, sent_variables, found, given_up) = Default::default();
-        Self { environment, path, text, shown: text.into(), files, specs, sent_variables, found, given_up, strictness }
+        let (files, specs, sent_variables, found, unfilled) = Default::default();
+        Self { environment, path, text, shown: text.into(), files, specs, sent_variables, found, unfilled, strictness }
     }
 
     /// The whole file, filled in, unless its syntax is wrong.
@@ -202,9 +202,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn report_for_good(&mut self, span: TextRange, problem: ConfigProblem) {
+    /// For a value whose `${…}` cannot be filled in. Nothing more is reported about it.
+    pub fn report_unfilled(&mut self, span: TextRange, problem: ConfigProblem) {
         self.report(span.clone(), problem);
-        self.given_up.push(span);
+        self.unfilled.push(span);
     }
 
     /// For a mistake that an earlier version accepted. It is an error from this strictness on, and else a warning.
@@ -243,7 +244,7 @@ impl<'a> Reader<'a> {
     fn add(&mut self, severity: Severity, span: TextRange, ConfigProblem { message, help }: ConfigProblem) {
         // An inherited key is read once for each call, so its problems repeat.
         let is_known = self.found.iter().any(|(at, known)| *at == span.start && known.message == message);
-        if !is_known && !self.given_up.contains(&span) {
+        if !is_known && !self.unfilled.contains(&span) {
             let diagnostic = Diagnostic { severity, ..Diagnostic::error(self.path.display().to_string(), message) };
             self.found.push((span.start, diagnostic.at(&self.shown, span).help(help)));
         }

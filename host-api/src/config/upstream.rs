@@ -8,7 +8,7 @@ use super::{
     reader::{ConfigProblem, Reader, TomlNode},
 };
 use crate::{
-    proxy::Proxy,
+    proxy::{Proxy, host_of},
     service::settings::{BaseUrl, TlsSettings, UpstreamSettings},
 };
 
@@ -68,7 +68,7 @@ fn base_url(text: &str) -> Result<BaseUrl, ConfigProblem> {
         None if authority.as_str() == authority.host() => [80, 443][usize::from(is_tls)],
         _ => return Err("expected a port from 1 to 65535".into()),
     };
-    let (host, prefix) = (authority.host().trim_matches(['[', ']']).into(), uri.path().trim_end_matches('/').into());
+    let (host, prefix) = (host_of(&uri).into(), uri.path().trim_end_matches('/').into());
     Ok(BaseUrl { is_tls, authority, host, port, prefix, proxy: None })
 }
 

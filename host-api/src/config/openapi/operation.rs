@@ -78,7 +78,7 @@ impl<'a> Operation<'a> {
         Vec::from_iter(texts.map(str::trim)).join("\n\n")
     }
 
-    /// Makes a call of `settings`, which are those of a GET with no path. The variables of its headers stay arguments.
+    /// Turns the settings of a GET with no path into this operation's. The variables of their headers stay arguments.
     pub fn apply(&self, settings: &mut CallSettings) {
         let mut params = Vec::from_iter(self.in_path.iter().map(|parameter| parameter.name.to_owned()));
         for (_, template) in &mut settings.headers {

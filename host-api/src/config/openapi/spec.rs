@@ -105,7 +105,7 @@ impl Spec {
         Ok(spec)
     }
 
-    /// Each has its name, and why it cannot be read.
+    /// Each operation comes with its call's name, if it has an id, and with the reason if it cannot be read.
     fn add(&mut self, mut operations: Vec<(Route, Option<String>, Option<String>)>) {
         let mut names = BTreeSet::new();
         if !operations.iter().filter_map(|(_, name, _)| name.as_ref()).all(|name| names.insert(name)) {
@@ -134,7 +134,7 @@ impl Spec {
         }
     }
 
-    /// Makes one of its calls of `settings`, which are those of a GET with no path.
+    /// Turns the settings of a GET with no path into those of the call `name`.
     pub fn apply(&self, name: &str, settings: &mut CallSettings) {
         self.with_operation(&self.calls[name], settings, |operation, settings| operation.apply(settings));
     }

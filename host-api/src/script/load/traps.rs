@@ -112,32 +112,24 @@ fn check_backticks(function: &Function, problems: &mut Problems) {
     }
 }
 
-/// The `b` of `a.b.c`, if `a` is this variable.
-fn field_of<'a>(expr: &'a Expr, name: &str) -> Option<&'a str> {
-    let Kind::Chain(root, steps) = &expr.kind else { return None };
-    match (&root.kind, &steps.first()?.access) {
-        (Kind::Variable(variable), Access::Property(field)) if variable.name == name => Some(field),
-        _ => None,
-    }
-}
-
 /// As in `req.query.limit > 100`. It goes by the name `req`, so it only warns.
 fn check_request(expr: &Expr, file: usize, problems: &mut Problems) {
     let is_number = |expr: &Expr| matches!(expr.kind, Kind::Literal(Constant::Int(_) | Constant::Float(_)));
-    let is_string = |expr: &&Expr| request_entry(expr).is_some_and(|(part, _)| STRING_MAPS.contains(&part));
     if let Kind::Call(Callee::Operator("==" | "!=" | "<" | "<=" | ">" | ">="), sides) = &expr.kind
-        && let (Some(string), true) = (sides.iter().find(is_string), sides.iter().any(is_number))
+        && let (Some(string), true) = (sides.iter().find(|side| is_request_string(side)), sides.iter().any(is_number))
     {
         let message = "this is a string, which never equals a number, and cannot be ordered against one".to_owned();
         problems.warning(file, string.at, message, "make it a number with `parse_int(…)`".to_owned());
     }
 }
 
-/// The two steps of `req.part.key` or `req.part[key]`.
-fn request_entry(expr: &Expr) -> Option<(&str, &Access)> {
-    let Kind::Chain(_, steps) = &expr.kind else { return None };
-    let [_, Step { access: entry @ (Access::Property(_) | Access::Index(_)), .. }] = &steps[..] else { return None };
-    Some((field_of(expr, "req")?, entry))
+/// Whether it is `req.part.key` or `req.part[key]`, for one of [`STRING_MAPS`].
+fn is_request_string(expr: &Expr) -> bool {
+    let Kind::Chain(root, steps) = &expr.kind else { return false };
+    let (Kind::Variable(variable), [part, entry]) = (&root.kind, &steps[..]) else { return false };
+    variable.name == "req"
+        && matches!(&part.access, Access::Property(name) if STRING_MAPS.contains(&name.as_str()))
+        && matches!(entry.access, Access::Property(_) | Access::Index(_))
 }
 
 fn last_step(expr: &Expr) -> Option<(&Expr, &Step)> {
