@@ -95,6 +95,8 @@ impl BulkheadCount {
         while let Some(expired) = waiters.newcomers.pop_expired(now) {
             expired.0.lock().clear();
         }
+        // Streams can keep it full for hours, so calls that have given up must go even if no place is free.
+        while waiters.begun.pop_front_if(|waiter| waiter.is_closed()).is_some() {}
         while self.in_use() < waiters.most {
             match waiters.begun.pop_front() {
                 Some(waiter) if waiter.is_closed() => {}
@@ -118,5 +120,26 @@ impl Drop for BulkheadPermit {
         if self.0.has_waiters.load(SeqCst) {
             self.0.serve();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_that_have_given_up_are_forgotten_while_it_stays_full() {
+        let bulkhead = Arc::<BulkheadCount>::default();
+        let held = bulkhead.enter(1).unwrap();
+        for _ in 0..100 {
+            let place = bulkhead.wait(1, None);
+            bulkhead.serve();
+            drop(place);
+        }
+        let mut place = bulkhead.wait(1, None);
+        bulkhead.serve();
+        assert_eq!(bulkhead.waiters.lock().begun.len(), 1);
+        drop(held);
+        assert!(place.try_recv().is_ok());
     }
 }
