@@ -19,7 +19,7 @@ use crate::{Result, Value};
 const MOST_SHOWN: usize = 16 << 10;
 /// Credentials that no config lists, such as a client's cookie or a token that a backend has just issued.
 const CREDENTIALS: [&str; 3] = [
-    r"(?im-u)^[a-z-]*(?:authorization|cookie|token|secret|api-?key): ((?u:.+))",
+    r"(?im-u)^[a-z0-9_-]*(?:authorization|cookie|token|password|secret|api[-_]?key): ((?u:.+))",
     r#"(?i-u)(?:"|access_?|refresh_?|id_?)token"\s*:\s*"((?u:[^"\\]|\\.)*)|(?:password|secret|api_?key)"\s*:\s*"((?u:[^"\\]|\\.)*)"#,
     r"(?i-u)(?:(?:\b|access_|refresh_|id_)token|password|secret|api_?key)=((?u:[^&\s])+)",
 ];
@@ -111,6 +111,10 @@ impl Transcript {
     }
 
     fn show(&self, arrow: char, text: &str) {
+        (self.print)(&self.starred(arrow, text));
+    }
+
+    fn starred(&self, arrow: char, text: &str) -> String {
         let mut is_secret = vec![false; text.len()];
         for found in self.secrets.iter().flat_map(|secret| secret.captures_iter(text)) {
             found.iter().skip(1).flatten().for_each(|span| is_secret[span.range()].fill(true));
@@ -129,7 +133,7 @@ impl Transcript {
                 _ => shown.push(char),
             }
         }
-        (self.print)(&shown);
+        shown
     }
 }
 
@@ -160,4 +164,19 @@ fn payload(payload: &Payload) -> String {
 
 fn bytes(data: &[u8]) -> String {
     str::from_utf8(data).map_or_else(|_| format!("({} bytes)", data.len()), Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{CREDENTIALS, Regex, Transcript};
+
+    #[test]
+    fn a_header_is_starred_by_the_end_of_its_name() {
+        let secrets = Vec::from(CREDENTIALS.map(|pattern| Regex::new(pattern).unwrap()));
+        let transcript = Transcript { secrets, print: |_| {} };
+        for name in ["Authorization", "x-auth0-token", "x_api_key", "x-password"] {
+            assert_eq!(transcript.starred('>', &format!("{name}: a b")), format!("> {name}: ***"));
+        }
+        assert_eq!(transcript.starred('>', "x-token-count: 7"), "> x-token-count: 7");
+    }
 }
