@@ -18,7 +18,7 @@ pub enum Outcome {
     Unavailable,
     InvalidResponse,
     Timeout,
-    /// The bulkhead was full.
+    /// The bulkhead was full, or the node was short of memory, sockets or time.
     Rejected,
     /// The breaker was open.
     ShortCircuited,
