@@ -131,7 +131,7 @@ fn to_fixed(args: Args<'_>) -> Result<Value> {
     let float = args.number(0)? + 0.0;
     let float = if digits == 0 { float.round() } else { float };
     let mut text = format!("{float:.digits$}");
-    // Rust rounds an exact half to the even digit. Past the first decimal a half ends in 25 or 75, and only 25 goes down.
+    // Rust rounds an exact half to the even digit. The digits of a half end in 25 or 75, and only 25 goes down.
     let is_half = (float * 2_f64.powi(digits as i32 + 1)).abs() % 2.0 == 1.0;
     if is_half && text.ends_with('2') {
         text.pop();
