@@ -242,7 +242,9 @@ impl AppRecord {
 
     /// A canary is the latest step, so with one, the first rollback ends it and leaves the live release.
     pub fn rollback_target(&self, named: Option<&str>) -> Result<&Stored, ChangeError> {
-        let unnamed = if self.canary.is_some() { self.live_release() } else { self.trail.last() };
+        let live = self.live_release();
+        // The trail ends with the live release if that was removed and then deployed again.
+        let unnamed = if self.canary.is_some() { live } else { self.trail.iter().rfind(|id| Some(*id) != live) };
         let nothing = || ChangeError::Conflict("there is no earlier release to roll back to".into());
         self.find(named.or(unnamed.map(|id| &**id)).ok_or_else(nothing)?)
     }

@@ -16,6 +16,7 @@ macro_rules! against_both {
 
 against_both! {
     rollbacks_walk_back_through_a_history_that_says_who_and_why,
+    a_rollback_leaves_a_release_that_was_removed_and_deployed_again,
     a_canary_gets_its_share_until_it_is_promoted_or_rolled_back,
     an_upload_or_rollback_holds_until_the_apps_own_files_change,
     a_node_remembers_its_folder_and_a_stale_one_undoes_nothing,
@@ -66,6 +67,17 @@ fn rollbacks_walk_back_through_a_history_that_says_who_and_why(store: Store) {
     assert_eq!(json["history"].as_array().unwrap().len(), 9);
     let files = host.admin("GET", &format!("/api/apps/tv/releases/{}", releases[1])).send().json();
     assert_eq!(files["files"]["tv/index.rhai"], saying("two"));
+}
+
+fn a_rollback_leaves_a_release_that_was_removed_and_deployed_again(store: Store) {
+    let host = store.empty_node("a");
+    ["one", "two"].iter().for_each(|word| drop(host.deploy("tv", word, &[]).succeeded()));
+    host.weft(&["remove", "tv"]).succeeded();
+    host.deploy("tv", "two", &[]).succeeded();
+
+    host.weft(&["rollback", "tv"]).succeeded();
+    assert_eq!(host.says("/tv"), "one");
+    host.weft(&["rollback", "tv"]).failed_with(&["no earlier release"]);
 }
 
 fn a_canary_gets_its_share_until_it_is_promoted_or_rolled_back(store: Store) {
