@@ -95,11 +95,11 @@ impl Configs {
 
     /// Considers the store's config, or if it has none, the file.
     pub async fn offer(&mut self, node: &Releases, head: &StoreHead, file: &ConfigFile) {
+        self.staged.take_if(|(_, end)| *end <= Instant::now() || self.seen_file != *file);
         let fetched = fetch(node, head, self.seen_stored.as_ref()).await;
         self.unfetched = fetched.as_ref().err().cloned();
         let Ok(stored) = fetched else { return };
         node.stored_config_text.send_replace(stored.as_ref().map(|stored| Source::text_of(stored).into()));
-        self.staged.take_if(|(_, end)| *end <= Instant::now() || self.seen_file != *file);
         if (&self.seen_file, &self.seen_stored) == (file, &stored) {
             return;
         }
@@ -201,5 +201,35 @@ fn failure(problems: &[Diagnostic]) -> anyhow::Error {
     match problems {
         [Diagnostic { file, message, place: None, help: None, .. }] => anyhow!("{file}: {message}"),
         _ => anyhow!("the config is invalid{}", listed(problems)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::release::{Action, AppEvent, AppRecord, Author, Options, Project, watcher};
+
+    #[tokio::test]
+    async fn a_staged_config_expires_while_the_stored_one_cannot_be_fetched() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let path = |name: &str| folder.path().join(name);
+        std::fs::write(path("weft.toml"), "")?;
+        let project = Project { scripts: Some(path("scripts")), config: Some(path("weft.toml")), allows_unset: false };
+        let options = Options { project: project.clone(), state: path("state"), node: None, fleet: Default::default() };
+        let node = Releases::start(options, "http://127.0.0.1:1", None, Arc::default()).await?;
+        let snapshots = watcher::start(project, false, node.stored_config_text.subscribe()).await?;
+        let file = snapshots.borrow().config.clone();
+        let mut configs = Configs::start(&node, &file, None).await?;
+
+        let live = AppEvent { release: Some("missing".into()), ..AppEvent::new(Action::Deploy, &Author::default()) };
+        let record = AppRecord { live: Some(live), ..AppRecord::default() };
+        let head = StoreHead { config: Some(Arc::new(record)), ..StoreHead::default() };
+        configs.staged = Some((configs.active.clone(), Instant::now()));
+        configs.offer(&node, &head, &file).await;
+
+        // With no time left instead, selection would pass again at once, for ever.
+        assert_eq!(configs.staged_time_left(), None);
+        assert_eq!(configs.unfetched.map(|problem| problem.kind), Some(ProblemKind::Damaged));
+        Ok(())
     }
 }
