@@ -14,7 +14,7 @@ use crate::{
         model::{AppStatus, Comparison, Status},
     },
     observe::text::Plain,
-    release::{AppEvent, AppReport, LostNode, NodeReport, listed},
+    release::{AppEvent, AppReport, LostNode, NodeReport, ProblemKind, listed},
 };
 
 /// Show what is live, how it is doing, and what each node serves
@@ -168,6 +168,10 @@ fn problems(nodes: &[NodeReport], is_config_stored: bool) -> impl Iterator<Item 
         if !node.config_problems.is_empty() {
             let config = if is_config_stored { "the store's config" } else { "the config file" };
             add(format!("{config} is refused"), &node.config_problems);
+        }
+        let of_stored_config = node.stored_config.iter().flat_map(|config| &config.problems);
+        for problem in of_stored_config.filter(|problem| problem.kind != ProblemKind::DoesNotLoad) {
+            add(format!("the store's config is not in use: {}", problem.message), &[]);
         }
         for (app, diagnostics) in &node.folder_problems {
             add(format!("{app}: what the folder holds does not load"), diagnostics);

@@ -97,7 +97,11 @@ impl Configs {
     pub async fn offer(&mut self, node: &Releases, head: &StoreHead, file: &ConfigFile) {
         self.staged.take_if(|(_, end)| *end <= Instant::now() || self.seen_file != *file);
         let fetched = fetch(node, head, self.seen_stored.as_ref()).await;
-        self.unfetched = fetched.as_ref().err().cloned();
+        let unfetched = fetched.as_ref().err().cloned();
+        if let Some(problem) = unfetched.as_ref().filter(|_| unfetched != self.unfetched) {
+            tracing::error!("the store's config is not in use: {}", problem.message);
+        }
+        self.unfetched = unfetched;
         let Ok(stored) = fetched else { return };
         node.stored_config_text.send_replace(stored.as_ref().map(|stored| Source::text_of(stored).into()));
         if (&self.seen_file, &self.seen_stored) == (file, &stored) {

@@ -1,6 +1,6 @@
 //! The config in the store.
 
-use super::{ON_FREE_PORTS, Store};
+use super::{ON_FREE_PORTS, Store, shell};
 use crate::support::{Host, Project, Ran, eventually};
 
 const SCRIPT: &str = "fn GET(req) { vars::word }";
@@ -59,6 +59,21 @@ fn a_lone_node_has_history_and_rollback() {
 #[test]
 fn a_fleet_has_history_and_rollback() {
     history_and_rollback(&Store::etcd(1));
+}
+
+#[test]
+fn one_that_is_damaged_is_named_in_the_log_and_the_status() {
+    let project = with_own_file("own");
+    let host = project.serve();
+    host.deploy_config(&config("one")).succeeded();
+    let release = host.status()["config"]["live"]["release"].take();
+    host.stop();
+    shell(&project, "rm -r .weft/lone/store/releases/_config .weft/lone/stored-config.json");
+
+    let host = project.serve();
+    let why = format!("the store's config is not in use: release {} is damaged", release.as_str().unwrap());
+    host.wait_for_log(&why);
+    host.weft(&["status", "--check"]).failed_with(&[why.as_str()]);
 }
 
 #[test]
