@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, mem::discriminant, sync::Arc};
 use serde_json::Value;
 use weft_host_api::shape::{Field, Object, Others, Schemas, Shape};
 
+use super::endpoints::has_rest;
+
 /// A sentence for each. What is unknown in an answer, before or after, is never one.
 pub fn between(old: Value, new: Value) -> Vec<String> {
     let (old, new) = (Schemas::new(old), Schemas::new(new));
@@ -12,8 +14,16 @@ pub fn between(old: Value, new: Value) -> Vec<String> {
     for (path, item) in entries(&old.document()["paths"]) {
         for (method, operation) in entries(item).filter(|(key, _)| *key != "parameters") {
             let mut comparison = Comparison { old: &old, new: &new, found: Vec::new(), seen: Vec::new() };
-            match successor(new.document(), path).and_then(|item| Some((item.get(method)?, item))) {
-                Some(successor) => comparison.operation((operation, item), successor),
+            let operation_at =
+                |path: &str| successor(new.document(), path).and_then(|item| Some((item.get(method)?, item)));
+            match operation_at(path) {
+                Some(successor) => {
+                    // Only a rest takes so long a path.
+                    if has_rest(item) && operation_at(&format!("{path}{}", "/{}".repeat(64))).is_none() {
+                        comparison.found.push("the route no longer takes the rest of a path".into());
+                    }
+                    comparison.operation((operation, item), successor);
+                }
                 None => comparison.found.push("the route is gone".into()),
             }
             all.extend(comparison.found.iter().map(|what| format!("{} {path}: {what}", method.to_uppercase())));
@@ -28,13 +38,22 @@ fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 /// The route that now takes the requests of an old one. A parameter's name is nothing to a client.
 fn successor<'a>(document: &'a Value, old: &str) -> Option<&'a Value> {
-    let takes = |new: &str| {
-        new.split('/').count() == old.split('/').count()
+    let takes = |new: &str, item: &Value| {
+        let (needed, given) = (new.split('/').count(), old.split('/').count());
+        (needed == given || needed < given && has_rest(item))
             && new.split('/').zip(old.split('/')).all(|(new, old)| new == old || new.starts_with('{'))
     };
+    // Segment by segment, a literal wins over a parameter, and that over a rest.
+    let rank = |path: &str, item: &Value| {
+        let mut ranks = Vec::from_iter(path.split('/').map(|segment| u8::from(segment.starts_with('{'))));
+        if let Some(last) = ranks.last_mut() {
+            *last += u8::from(has_rest(item));
+        }
+        ranks
+    };
     let paths = &document["paths"];
-    let parameters = |path: &str| Vec::from_iter(path.split('/').map(|segment| segment.starts_with('{')));
-    let most_literal = || entries(paths).filter(|(path, _)| takes(path)).min_by_key(|(path, _)| parameters(path));
+    let most_literal =
+        || entries(paths).filter(|(path, item)| takes(path, item)).min_by_key(|(path, item)| rank(path, item));
     paths.get(old).or_else(|| Some(most_literal()?.1))
 }
 

@@ -12,6 +12,14 @@ use weft_host_api::{
 /// Headers that a client's own library sets, and that OpenAPI describes in other ways or not at all.
 const IMPLICIT_HEADERS: [&str; 6] = ["accept", "authorization", "content-length", "content-type", "cookie", "host"];
 
+/// The description of a parameter that takes the rest of a path. Nothing else in the document tells it apart.
+const REST: &str = "The rest of the path, which may have several segments";
+
+/// Whether the route of this path item ends in a rest.
+pub fn has_rest(path_item: &Value) -> bool {
+    path_item["parameters"].as_array().and_then(|all| all.last()).is_some_and(|last| last["description"] == REST)
+}
+
 pub fn document<'a>(apps: impl IntoIterator<Item = &'a App>) -> Value {
     let mut apps = Vec::from_iter(apps);
     apps.sort_by_key(|app| &app.tenant.name);
@@ -75,7 +83,7 @@ fn path_item(app: &App, route: &Route, leading: &[String], schemas: &mut SchemaW
             Segment::Param(name) => parameters.push(parameter(name)),
             Segment::Rest(name) => {
                 let mut rest = parameter(name);
-                rest["description"] = "The rest of the path, which may have several segments".into();
+                rest["description"] = REST.into();
                 parameters.extend(leading.iter().map(|name| parameter(name)).chain([rest]));
             }
         }

@@ -124,6 +124,23 @@ fn diff_and_deploy_list_what_would_break_a_device() {
 }
 
 #[test]
+fn diff_knows_that_a_rest_takes_longer_paths() {
+    let host = Project::new().serve();
+    let weft = |command: &str, routes: &[&str]| {
+        let project = Project::new();
+        routes.iter().for_each(|route| drop(project.script(&format!("t/{route}.rhai"), "fn GET(req) { 1 }")));
+        project.run(&[command, "t", "--host", &host.admin_url])
+    };
+    weft("deploy", &["{a}/{b}"]).succeeded();
+    weft("diff", &["{...rest}"]).succeeded();
+
+    weft("deploy", &["{...rest}"]).succeeded();
+    weft("diff", &["{...rest}", "{id}"]).succeeded();
+    let cut = weft("diff", &["{rest}"]).failed_with(&["1 change"]);
+    assert_eq!(cut.stdout.trim(), "GET /t/{rest}: the route no longer takes the rest of a path");
+}
+
+#[test]
 fn a_client_is_generated_from_the_demo_and_its_answers_fit() {
     let (host, folder, _) = demo();
     be_patient(&host, &folder);
