@@ -14,7 +14,7 @@ pub(crate) const WAIT_WHEN_OVERLOADED: Duration = Duration::from_millis(50);
 /// The overload is over when nothing has been refused for this long.
 const RECOVERY: Duration = Duration::from_millis(400);
 /// The queue stands when its oldest entry has waited this long.
-const STANDING: Duration = Duration::from_millis(150);
+const STANDING: Duration = Duration::from_millis(100);
 /// The queue grows if it was longer than ever before within this time.
 const GROWTH: Duration = Duration::from_millis(100);
 /// This many entries are no overload however long they wait: they are behind a few slow requests, or a pause.
@@ -37,6 +37,10 @@ impl<T> Default for Backlog<T> {
 impl<T> Backlog<T> {
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
     }
 
     pub fn push(&mut self, now: Instant, entry: T) {
@@ -119,7 +123,7 @@ mod tests {
         for percent in [150, 300, 1000] {
             let run = run(5000, |at, _| at_rate(percent, at));
             assert!(run.served.len() >= 499, "{percent}%");
-            assert!(run.served.iter().all(|(_, wait)| *wait <= 150), "{percent}%");
+            assert!(run.served.iter().all(|(_, wait)| *wait <= 100), "{percent}%");
             assert!(run.refused.iter().all(|(came, wait)| *wait <= if *came < 1200 { 700 } else { 50 }), "{percent}%");
         }
     }

@@ -120,7 +120,7 @@ async fn a_crowd_starts_in_order_and_what_was_begun_is_finished_first() {
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn work_before_admission_waits_for_its_turn_and_is_refused_when_that_takes_too_long() {
     let (tenant, done) = (Tenant::new("crowd"), Rc::new(Cell::new(0)));
-    let requests = Vec::from_iter((0..100).map(|_| {
+    let requests = Vec::from_iter((0..500).map(|_| {
         let (scope, done) = (scope_of(&tenant, patient()), done.clone());
         let work = move |scope: &Scope| {
             scope.charge_worker(Duration::from_millis(1));
@@ -133,9 +133,13 @@ async fn work_before_admission_waits_for_its_turn_and_is_refused_when_that_takes
     tokio::task::yield_now().await;
     assert!(done.get() < 5, "{} had no turn", done.get());
     tokio::time::advance(LONGEST_WAIT).await;
+    while requests.iter().filter(|request| request.is_finished()).count() == done.get() {
+        tokio::task::yield_now().await;
+    }
+    assert!(requests.iter().any(|request| !request.is_finished()), "one turn has refused them all");
 
     let results = futures_util::future::try_join_all(requests).await.unwrap();
-    assert!(done.get() < 10 && results.iter().flatten().count() == done.get());
+    assert!(done.get() < 30 && results.iter().flatten().count() == done.get());
     assert!(results.iter().flatten().all(|second_turn| *second_turn == Some(true)));
 }
 
