@@ -128,8 +128,8 @@ impl Gzip {
 
 fn may_compress(response: &Response<Body>) -> bool {
     let has = |name, word: &str| {
-        let text = response.headers().get(name).and_then(|value| value.to_str().ok());
-        text.is_some_and(|text| text.contains(word))
+        let mut parts = response.headers().get_all(name).iter().flat_map(|line| line.as_bytes().windows(word.len()));
+        parts.any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
     };
     ["json", "text/", "xml", "javascript"].into_iter().any(|word| has(&header::CONTENT_TYPE, word))
         && !has(&header::CACHE_CONTROL, "no-transform")

@@ -1,4 +1,4 @@
-//! A worker: one thread with its own runtime, engine and connections.
+//! A worker: one thread with its own runtime, compiled scripts and connections.
 
 use std::{
     cell::{Cell, RefCell},

@@ -91,6 +91,16 @@ fn answers_are_compressed_for_clients_that_ask() {
 }
 
 #[test]
+fn no_transform_keeps_an_answer_plain_however_it_is_written() {
+    for control in [r#""private, no-transform""#, r#"["private", "No-Transform"]"#] {
+        let script = format!(r#"from(0..500).to_list().map(|all| response(all).header("cache-control", {control}))"#);
+        let host = serve_each(&Project::new(), &[("secret", &script)]);
+        let answer = host.request("GET", "/t/secret").header("accept-encoding", "gzip").send();
+        assert_eq!((answer.header("content-encoding"), &answer.json()[499]), ("", &499.into()), "{control}");
+    }
+}
+
+#[test]
 fn a_large_answer_reaches_a_slow_reader_whole() {
     let backend = Backend::start(|_| Answer::bytes("application/octet-stream", vec![7; 10 << 20]));
     let host = serve_each(&calling(&backend, ""), &[("large", "api::get(1)")]);

@@ -207,6 +207,20 @@ fn a_body_that_is_not_valid_text_stays_bytes() {
 }
 
 #[test]
+fn a_string_is_quoted_only_under_a_content_type_for_one_json_value() {
+    let host = serve_each(&Project::new(), &[("as", r#"response("1").header("content-type", req.query.type)"#)]);
+    for (content_type, body) in [
+        ("application/problem%2Bjson", "\"1\""),
+        ("text/JSON", "\"1\""),
+        ("application/x-ndjson", "1"),
+        ("application/jsonl", "1"),
+        ("text/plain;of=json", "1"),
+    ] {
+        assert_eq!(host.get(&format!("/t/as?type={content_type}")).text(), body, "{content_type}");
+    }
+}
+
+#[test]
 fn relayed_text_matches_its_label_both_ways() {
     const LATIN: &str = "text/csv; charset=iso-8859-1";
     let backend = Backend::start(|_| Answer::bytes(LATIN, *b"Jos\xe9"));

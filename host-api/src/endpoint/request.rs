@@ -11,7 +11,7 @@ use super::{Exchange, Problem, Route, decompress, routes::decode};
 use crate::{
     Result, Value, budget,
     multipart::{self, Part},
-    text::{self, encoding_of},
+    text::{self, encoding_of, essence, is_json},
     value::{Blob, Json, Map, Shape},
 };
 
@@ -124,17 +124,17 @@ impl<'a> Request<'a> {
 impl RequestContent {
     fn of(bytes: &Bytes, headers: &HeaderMap) -> Result<Result<Self, Problem>> {
         let content_type = headers.get(header::CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-        let media_type = content_type.split(|byte| *byte == b';').next().unwrap_or_default();
-        let media_type = media_type.trim_ascii().to_ascii_lowercase();
-        if media_type == b"application/json" || media_type.ends_with(b"+json") {
+        let media_type = String::from_utf8_lossy(content_type);
+        if is_json(&media_type) {
             let parse = |text| Json::parse(text).map_err(|error| Problem::bad_request(format!("the body has {error}")));
             return Ok(as_utf8(bytes, encoding_of(content_type)).and_then(parse).map(Self::Json));
         }
-        if media_type == multipart::MEDIA_TYPE.as_bytes() {
+        let media_type = essence(&media_type);
+        if media_type == multipart::MEDIA_TYPE {
             let malformed = |problem| Problem::bad_request(format!("the multipart body is malformed: {problem}"));
             return Ok(multipart_parts(bytes, content_type)?.map(Self::Multipart).map_err(malformed));
         }
-        let content = if media_type == b"application/x-www-form-urlencoded" { Self::Form } else { Self::Text };
+        let content = if media_type == "application/x-www-form-urlencoded" { Self::Form } else { Self::Text };
         Ok(Ok(content(encoding_of(content_type))))
     }
 }

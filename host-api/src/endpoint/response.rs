@@ -11,7 +11,7 @@ use crate::{
     Error, Result, Value, budget,
     rx::{Observable, Subscription},
     service::{Download, DownloadHandle},
-    text::relabel_as_utf8,
+    text::{essence, relabel_as_utf8},
     value::{Opaque, depth_around},
 };
 
@@ -194,7 +194,10 @@ fn serialise(response: Response) -> Result<http::Response<ResponseContent>> {
 }
 
 fn is_other_than_json((name, values): &(HeaderName, Rc<[HeaderValue]>)) -> bool {
-    let names_json = |value: &HeaderValue| value.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"json"));
+    let names_json = |value: &HeaderValue| {
+        let media_type = essence(&String::from_utf8_lossy(value.as_bytes()));
+        media_type.contains("json") && !["ndjson", "jsonl", "json-seq"].iter().any(|many| media_type.contains(many))
+    };
     name == header::CONTENT_TYPE && !values.iter().all(names_json)
 }
 

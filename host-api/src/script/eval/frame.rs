@@ -285,7 +285,9 @@ impl Frame<'_> {
             (_, Kind::Str) => (items.to_str().into(), 0),
             (_, kind) => {
                 let message = match kind {
-                    Kind::Observable => "`for` cannot wait for an observable: use `map` or `flat_map`".into(),
+                    Kind::Observable => {
+                        "`for` cannot wait for an observable: add `.to_list().await`, or use `map`".into()
+                    }
                     _ => format!(
                         "`for` cannot go through a value of type `{}`; for a map, use `.keys()`",
                         items.type_name()
