@@ -7,10 +7,7 @@ use foldhash::fast::RandomState;
 use imbl::{GenericHashMap, shared_ptr::RcK};
 use smallvec::SmallVec;
 
-use super::{
-    KeyHint, LocalJson, Shape, Str, Value, depth_around,
-    shape::{FEW_KEYS, WrittenKey},
-};
+use super::{KeyHint, LocalJson, Shape, Snippet, Str, Value, depth_around, shape::FEW_KEYS};
 use crate::{Result, budget};
 
 pub type Values = SmallVec<[Value; 5]>;
@@ -159,7 +156,7 @@ impl Map {
 
     /// Its keys as JSON with their values, if its shape has them ready.
     #[inline]
-    pub(super) fn written(&self) -> Option<(&[WrittenKey], &[Value])> {
+    pub(super) fn written(&self) -> Option<(&[Snippet], &[Value])> {
         let Entries::Shaped(shape, values) = &self.entries else { return None };
         Some((shape.written.as_deref()?, values))
     }

@@ -8,12 +8,10 @@ use std::{
 
 use foldhash::fast::FixedState;
 
-use super::{Str, Value, write_json_string};
+use super::{Snippet, Str, Value, write_json_string};
 
 /// A map that grows past this many keys becomes a hash table.
 pub(super) const FEW_KEYS: usize = 24;
-
-pub(super) type WrittenKey = Box<[u8]>;
 
 /// The keys of a map, sorted and distinct. All maps made by one literal share theirs.
 pub struct Shape {
@@ -21,7 +19,7 @@ pub struct Shape {
     id: u64,
     pub(super) keys: Vec<Str>,
     /// Each key as JSON, with its comma and its colon, for shapes that are written many times.
-    pub(super) written: Option<Box<[WrittenKey]>>,
+    pub(super) written: Option<Box<[Snippet]>>,
     /// For a query or a form that repeats a name: a map from each name to all its values.
     pub(super) repeats: Option<Value>,
 }
@@ -50,7 +48,7 @@ impl Shape {
         let written = |(index, key): (usize, &Str)| {
             let mut out = Vec::from_iter((index > 0).then_some(b','));
             write_key(&mut out, key);
-            out.into_boxed_slice()
+            Snippet::new(&out)
         };
         let written = Some(keys.iter().enumerate().map(written).collect());
         Rc::new(Self { id: new_id(), written, keys, repeats: None })

@@ -106,7 +106,7 @@ fn write_other(value: &Value, out: &mut Vec<u8>, style: Style) -> Result<()> {
                 budget::spend(keys.len())?;
                 out.push(b'{');
                 for (key, value) in keys.iter().zip(values) {
-                    out.extend_from_slice(key);
+                    key.append_to(out);
                     write(value, out, style)?;
                 }
                 out.push(b'}');
@@ -196,8 +196,13 @@ fn not_data(value: &Value) -> Error {
     Error::script(advice).public()
 }
 
+#[inline]
 pub fn write_json_string(out: &mut Vec<u8>, text: &str) {
-    let mut rest = text.as_bytes();
+    write_json_bytes(out, text.as_bytes());
+}
+
+/// As [`write_json_string`], for bytes that are known to be UTF-8.
+pub(crate) fn write_json_bytes(out: &mut Vec<u8>, mut rest: &[u8]) {
     out.reserve(rest.len() + 2);
     out.push(b'"');
     loop {

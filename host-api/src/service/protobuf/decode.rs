@@ -13,7 +13,7 @@ use super::{
     well_known::NULL_VALUE,
     wire::{self, Malformed, Record},
 };
-use crate::value::write_json_string;
+use crate::value::{write_json_bytes, write_json_string};
 
 pub(super) const TOO_LARGE: Malformed = "it is too large as JSON (max_response)";
 
@@ -83,7 +83,7 @@ impl<'s> Decoder<'s> {
                 continue;
             }
             if has_keys {
-                self.out.extend_from_slice(&field.key);
+                field.key.append_to(&mut self.out);
             }
             match &field.default {
                 Some(default) if from == next => self.out.extend_from_slice(default),
@@ -222,6 +222,7 @@ impl<'s> Decoder<'s> {
             Type::Float => write_float(f32::from_bits(bits as u32), out),
             Type::Double => write_float(f64::from_bits(bits), out),
             Type::Bool => out.extend_from_slice(if bits == 0 { b"false" } else { b"true" }),
+            Type::String if bytes.is_ascii() => write_json_bytes(out, bytes),
             Type::String => write_json_string(out, text(bytes)?),
             Type::Bytes => write_bytes(bytes, out),
             Type::Enum(place) => write_enum(&self.schema.enums[place], bits as i32, out),

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use prost_reflect::{DescriptorPool, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
 
 use super::{well_known::WellKnown, wire};
+use crate::value::Snippet;
 
 pub(crate) struct Schema {
     pub(super) messages: Vec<Message>,
@@ -31,7 +32,7 @@ pub(super) struct Field {
     pub form: Form,
     pub oneof: Option<usize>,
     /// `"name":`
-    pub key: Vec<u8>,
+    pub key: Snippet,
     /// The JSON that stands for it when it is absent. Without one, it is left out.
     pub default: Option<Vec<u8>>,
 }
@@ -151,7 +152,7 @@ impl Field {
         let is_filled_in = !descriptor.supports_presence() || proto.default_value.is_some() && oneof.is_none();
         Self {
             number: descriptor.number(),
-            key: format!("\"{}\":", descriptor.name()).into(),
+            key: Snippet::new(format!("\"{}\":", descriptor.name()).as_bytes()),
             default: is_filled_in.then(|| super::decode::default_of(&descriptor)),
             kind,
             form,

@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::schema::{Field, Form, Message, Schema, Type};
+use super::{
+    schema::{Field, Form, Message, Schema, Type},
+    well_known::NULL_VALUE,
+};
 use crate::shape::{Definitions, Others, Shape};
 
 #[derive(Clone, Copy, Hash, PartialEq)]
@@ -44,7 +47,7 @@ impl Messages {
             Type::Float | Type::Double => Shape::Float,
             Type::Bool => Shape::Boolean,
             Type::String | Type::Bytes => Shape::String,
-            Type::Enum(place) if self.schema.enums[place].full_name() == "google.protobuf.NullValue" => Shape::Null,
+            Type::Enum(place) if self.schema.enums[place].full_name() == NULL_VALUE => Shape::Null,
             Type::Enum(_) => Shape::String,
         }
     }

@@ -2,10 +2,10 @@
 //!
 //! A cached reply is seldom in the processor's cache, and finding a key by the tape touches most of it.
 
-use std::rc::Rc;
+use std::{borrow::Cow, rc::Rc};
 
 use super::view::{Content, Tag, View};
-use crate::value::{KeyHint, Shape, Str, Value, shape::FEW_KEYS};
+use crate::value::{KeyHint, Shape, Str, Value, shape::FEW_KEYS, write_json_string};
 
 /// A longer string is not copied.
 const SHORT: usize = 64;
@@ -29,8 +29,8 @@ impl Fields {
         let keys = Vec::from_iter(members.iter().map(|member| view.key_of(*member as usize)));
         let field = |&place: &u32| match view.content(place as usize) {
             Content::Int(int) => Field::Copied(int.into()),
-            Content::Kept(Tag::PlainStr) if view.text_of(place as usize).len() <= SHORT => {
-                Field::Copied(view.string(place as usize).into())
+            Content::Kept(Tag::PlainStr | Tag::EscapedStr) if let Some(text) = short_text(view, place as usize) => {
+                Field::Copied(text.into())
             }
             _ => Field::At(place),
         };
@@ -48,4 +48,12 @@ impl Fields {
         let strings = self.fields.iter().filter(|field| matches!(field, Field::Copied(Value::Str(_))));
         size_of_val(&*self.fields) + strings.count() * SHORT
     }
+}
+
+/// A string, if it is short and would be written again as the very bytes that it came in.
+fn short_text(view: View<'_>, place: usize) -> Option<Cow<'_, str>> {
+    let (quoted, mut written) = (Some(view.text_of(place)).filter(|quoted| quoted.len() <= SHORT)?, Vec::new());
+    let text = view.string(place);
+    write_json_string(&mut written, &text);
+    (written == quoted.as_bytes()).then_some(text)
 }

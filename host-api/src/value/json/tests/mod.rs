@@ -162,6 +162,8 @@ fn an_object_reads_the_same_once_its_fields_are_remembered() {
         remembered += usize::from(object.remember_fields() > 0);
         for (key, hint) in &keys {
             assert_eq!(object.member_near(key, hint).as_ref().map(read).as_ref(), expected.get(&**key), "{text}");
+            let written = |field: Option<Value>| field.map(|field| field.to_json_string().unwrap());
+            assert_eq!(written(object.member_near(key, hint)), written(object.member(key)));
         }
         assert_eq!(read(&Value::Json(object)), expected);
     }
