@@ -141,7 +141,7 @@ impl Releases {
         timeout(time_limit, etcd.space_warning()).await.ok()?
     }
 
-    /// False only for a new node that has not yet had the store's config and releases.
+    /// False only for a new node that has not yet had the store's releases, and for one that lacks the store's config.
     pub fn is_ready(&self) -> bool {
         self.is_ready.load(Ordering::Relaxed)
     }

@@ -48,7 +48,7 @@ pub fn routes(observer: Arc<Observer>, worker: WorkerHandle, is_demo: bool) -> R
     api.route("GET /readyz", "readiness", readiness)
         .summary("Whether the node should be sent requests")
         .response(200, "Yes.")
-        .response(503, "It is draining, or is new and has not yet had the fleet's releases.");
+        .response(503, "It is draining, or does not yet have the store's config and releases.");
     api.route("GET /metrics", "metrics", metrics::scrape)
         .summary("Metrics for Prometheus")
         .response(200, "The current figures.");
@@ -81,7 +81,7 @@ async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str
     if admin.releases.live.is_draining() {
         (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
     } else if !admin.releases.is_ready() {
-        (StatusCode::SERVICE_UNAVAILABLE, "this node has not yet had the fleet's releases\n")
+        (StatusCode::SERVICE_UNAVAILABLE, "this node does not yet have the store's config and releases\n")
     } else {
         (StatusCode::OK, "ready\n")
     }

@@ -128,11 +128,12 @@ impl Configs {
         &mut self,
         node: &Releases,
         stored: Option<StoredConfig>,
+        file: &ConfigFile,
         is_rollback: bool,
         apps: Option<BTreeSet<String>>,
     ) -> Result<Arc<Config>, Vec<Diagnostic>> {
         let strictness = if is_rollback { Strictness::Inherited } else { Strictness::Full };
-        let version = Source::of(stored, &self.seen_file)?.parse(node, Some(&self.active), strictness).await?;
+        let version = Source::of(stored, file)?.parse(node, Some(&self.active), strictness).await?;
         let lifted = lifted(node, &self.active.protections, &version, apps);
         if !is_rollback && !lifted.is_empty() {
             return Err(lifted);

@@ -44,6 +44,8 @@ pub struct Selector {
     saved: SelectState,
     /// Whether this node had served no app before this process.
     is_new: bool,
+    /// Whether the last pass served no app for want of the store's config.
+    lacked_config: bool,
     /// How soon to run another pass even if nothing changes.
     next_pass: Option<Duration>,
 }
@@ -70,6 +72,7 @@ impl Selector {
             configs,
             caches: BTreeMap::new(),
             is_new: !has_served(&saved),
+            lacked_config: false,
             saved,
             next_pass: None,
         })
@@ -90,7 +93,8 @@ impl Selector {
     async fn check(&mut self, ConfigCheck { config, is_rollback, answer }: ConfigCheck) {
         // It is judged against the latest config and releases.
         let (head, snapshot) = self.pass().await;
-        let problems = match self.configs.stage(&self.node, config, is_rollback, exposed_apps(&head, &snapshot)).await {
+        let apps = exposed_apps(&head, &snapshot);
+        let problems = match self.configs.stage(&self.node, config, &snapshot.config, is_rollback, apps).await {
             Ok(config) => self.blocking_apps(&head, &config).await.into_values().flatten().collect(),
             Err(problems) => problems,
         };
@@ -134,6 +138,10 @@ impl Selector {
 
         let config = self.configs.active.config.clone();
         let lacks_config = self.lacks_config(&head);
+        if lacks_config && !self.lacked_config {
+            tracing::error!("no app is served without the store's config, since it may protect them");
+        }
+        self.lacked_config = lacks_config;
         let choices = self.choose(&head, &config, |_| !lacks_config).await;
         let problems = choices.values().flat_map(|it| &it.problems).chain(&self.configs.unfetched);
         let is_incomplete = problems.map(|it| it.kind).any(|kind| kind == ProblemKind::Unavailable);
@@ -147,7 +155,7 @@ impl Selector {
         self.save(&head, &choices, &last_saved).await;
         self.serve(&config, &choices);
         // A node that has served before is of more use with an app missing than out of service.
-        if head.is_known && (!self.is_new || !is_incomplete && !lacks_config && refill_left.is_none()) {
+        if head.is_known && !lacks_config && (!self.is_new || !is_incomplete && refill_left.is_none()) {
             self.node.is_ready.store(true, Ordering::Relaxed);
         }
         self.caches.values_mut().for_each(|cache| cache.evict_unused(|config| self.configs.includes(config)));
@@ -165,10 +173,12 @@ impl Selector {
         (head, snapshot)
     }
 
-    /// A new node serves nothing with its own file while the store has a config, which may protect the apps.
+    /// While the store has a config, which may protect the apps, a node serves with its own file only if that is what
+    /// it last served with. A new node does not, nor one that has lost its copy of a stored config.
     fn lacks_config(&self, head: &StoreHead) -> bool {
         let is_stored = head.config.as_ref().is_some_and(|record| record.live.is_some());
-        is_stored && self.configs.active.release().is_none() && !has_served(&self.saved)
+        let used_stored = self.saved.get(CONFIG).is_some_and(|config| config.served.is_some());
+        is_stored && self.configs.active.release().is_none() && (used_stored || !has_served(&self.saved))
     }
 
     fn config_report(&self, head: &StoreHead, diagnostics: &[Diagnostic]) -> AppReport {
@@ -234,6 +244,10 @@ impl Selector {
                 self.saved.entry(app.clone()).or_default().served = choice.live_release().cloned();
             }
         }
+        let config = self.configs.active.release().cloned();
+        if config.is_some() || head.config.as_ref().is_some_and(|record| record.live.is_none()) {
+            self.saved.entry(CONFIG.into()).or_default().served = config;
+        }
         if self.saved != *last_saved {
             self.node.store_state.save_json(saved::FILE, &self.saved).await;
         }
@@ -292,7 +306,7 @@ impl Selector {
 }
 
 fn has_served(saved: &SelectState) -> bool {
-    saved.values().any(|app| app.served.is_some())
+    saved.iter().any(|(name, app)| name != CONFIG && app.served.is_some())
 }
 
 /// The apps that a config would apply to at once: those that are live, and those that the folder may publish.

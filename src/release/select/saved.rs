@@ -8,6 +8,7 @@ use crate::release::record::AppRecord;
 
 pub const FILE: &str = "serving.json";
 
+/// By app. Under `_config` is the stored config that was last in use, so that the loss of its copy is noticed.
 pub type SelectState = BTreeMap<String, AppSelectState>;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

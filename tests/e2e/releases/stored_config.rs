@@ -76,6 +76,42 @@ fn one_that_is_damaged_is_named_in_the_log_and_the_status() {
     host.weft(&["status", "--check"]).failed_with(&[why.as_str()]);
 }
 
+/// A lone node that has restarted after losing a stored config with a `jwt`, and its copy of that config.
+fn after_losing_it(own_file: &str) -> Host {
+    let project = with_own_file("own").write("key", KEY);
+    let host = project.serve();
+    host.deploy_config(&(config("one") + JWT)).succeeded();
+    host.stop();
+    shell(&project, "rm -r .weft/lone/store/releases/_config");
+    let host = project.serve();
+    assert_eq!((host.says("/tv"), host.admin("GET", "/readyz").send().status), ("401".into(), 200));
+    host.stop();
+
+    shell(&project, "rm .weft/lone/stored-config.json");
+    // The loss is still known at a second start.
+    project.config(own_file).serve().stop();
+    let host = project.serve();
+    host.wait_for_log("no app is served without the store's config");
+    assert_eq!((host.says("/tv"), host.admin("GET", "/readyz").send().status), ("404".into(), 503));
+    host
+}
+
+#[test]
+fn a_node_that_has_lost_it_serves_nothing_until_it_is_deployed_again() {
+    let host = after_losing_it(&config("own"));
+    host.deploy_config(&(config("one") + JWT)).succeeded();
+    assert_eq!((host.says("/tv"), host.admin("GET", "/readyz").send().status), ("401".into(), 200));
+}
+
+#[test]
+fn a_node_that_has_lost_it_serves_with_its_own_file_once_it_is_removed() {
+    let host = after_losing_it("not even TOML");
+    host.weft(&["config", "remove"]).failed_with(&["nothing has changed"]);
+    host.project.config(&config("mended"));
+    eventually("the file is taken", || host.weft(&["config", "remove"]).code == 0);
+    assert_eq!((host.says("/tv"), host.admin("GET", "/readyz").send().status), ("mended".into(), 200));
+}
+
 #[test]
 fn each_node_fills_it_in_and_restarts_on_it_while_etcd_is_down() {
     let mut store = Store::etcd(1);
