@@ -13,19 +13,27 @@ const SILENCE_MS = 4000;
 /** One stored config has another hash on each node that fills it in with other secrets. */
 const configOf = (node) => node.stored_config?.live ?? node.config;
 
+/** Why a node cannot get the store's config. One that does not load is among its `config_problems`. */
+const fetchProblems = (node) => (node.stored_config?.problems ?? []).filter(({ kind }) => kind !== "does_not_load");
+
+function configProblems(node) {
+  const { name, config_problems: diagnostics } = node;
+  const unfetched = fetchProblems(node).map((it) => ({ message: `The store's config is not in use: ${it.message}` }));
+  const refused = diagnostics.length ? [{ message: "The config is refused", diagnostics }] : [];
+  return [...unfetched, ...refused].map((it) => problem({ ...it, nodes: [name] }));
+}
+
 export function render({ status }) {
   // A node that has died keeps its lease for some seconds. Only asking it shows that it is gone.
   const probe = watch("traces?limit=0", { merge: keepSilent });
-  const refusing = status.nodes.filter((node) => node.config_problems.length);
-  const refusal = (node) =>
-    problem({ message: "The config is refused", nodes: [node.name], diagnostics: node.config_problems });
   return loaded([probe], ({ silent }) => {
     const nodes = assess(status, silent);
+    const problems = status.nodes.flatMap(configProblems);
     return [
       h("div.bar.summary", h("h1", "Fleet"), summary(status, nodes, silent)),
       status.store_warning && h("p.notice.warn", status.store_warning),
       Object.entries(status.breakers).map(forcedBreakers),
-      refusing.length > 0 && section("problems", refusing.map(refusal)),
+      problems.length > 0 && section("problems", problems),
       section("nodes", nodeTable(status, nodes)),
     ];
   });
@@ -66,6 +74,7 @@ function summary({ fleet, store_problem, store_warning }, nodes, silent) {
     some("not answering", (node) => node.isSilent),
     some("behind", (node) => node.astray?.length),
     some("refusing a config", (node) => node.config_problems?.length),
+    some("without the store's config", (node) => fetchProblems(node).length),
     nodes.some((node) => node.hasOtherConfig) && badge("configs differ", "warn"),
   ].filter(Boolean);
   return [

@@ -102,6 +102,23 @@ fn a_fleet_is_shown_whole_and_its_gaps_are_named() {
     browser.wait_for(".doubts", "1 node lost: a");
 }
 
+#[test]
+fn a_stored_config_that_is_damaged_is_named() {
+    let project = Project::new().config("# Nothing is set.\n");
+    let host = project.serve();
+    project.run(&["config", "deploy", "--host", &host.admin_url]).succeeded();
+    host.stop();
+    fs::remove_dir_all(project.path(".weft/lone/store/releases/_config")).unwrap();
+    fs::remove_file(project.path(".weft/lone/stored-config.json")).unwrap();
+
+    let host = project.serve();
+    let browser = Browser::signed_in(&host);
+    browser.visit("fleet");
+    browser.wait_for(".summary", "1 of 1 node without the store's config");
+    browser.wait_for(".problems", "The store's config is not in use: release");
+    browser.wait_for(".problems", "is damaged");
+}
+
 fn the_config_is_rolled_back(fleet: &Fleet, host: &Host, browser: &Browser, config: &str) {
     for (text, why) in [(config.to_owned(), "Share one config"), (config.replace("9s", "8s"), "Wait less")] {
         fleet.home.config(&text);
