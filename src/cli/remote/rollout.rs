@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use tokio::time::{Instant, sleep};
 
 use super::{Common, Subject, progress, say};
@@ -27,7 +27,7 @@ pub async fn follow(client: Client, app: &str, first: AppEvent, time_limit: Dura
     let is_own = |event: &AppEvent| event.rollout.as_ref().is_some_and(|step| step.started == first.version);
     let last = loop {
         sleep(PAUSE).await;
-        let AppDetail { status, past, .. } = hosts.detail(subject, time_limit).await?;
+        let AppDetail { status, past, .. } = hosts.detail(subject, first.version, time_limit).await?;
         let events = Vec::from_iter(past.history.into_iter().rev().filter(|event| event.version > first.version));
         for event in events.iter().filter(|event| event.version > told && is_own(event)) {
             if let Some(figures) = &event.figures {
@@ -42,8 +42,6 @@ pub async fn follow(client: Client, app: &str, first: AppEvent, time_limit: Dura
             let end = events.iter().find(|event| is_own(event) && event.action != Action::Canary);
             match end.or(events.last()) {
                 Some(end) => break end.clone(),
-                // This node has not seen the rollout yet.
-                None if status.version < first.version => {}
                 None => bail!("the rollout is no longer in the store"),
             }
         }
@@ -78,16 +76,19 @@ impl Hosts {
         &self.0[0]
     }
 
-    async fn detail(&mut self, subject: Subject<'_>, time_limit: Duration) -> Result<AppDetail> {
+    /// From a node that has at least this version. One with less is behind, or the store has gone back to a backup.
+    async fn detail(&mut self, subject: Subject<'_>, version: u64, time_limit: Duration) -> Result<AppDetail> {
         let start = Instant::now();
         loop {
-            match self.current().get(&subject.path()).await {
-                Ok(detail) => return Ok(detail),
-                Err(error) if start.elapsed() >= time_limit => {
-                    return Err(error.context("the rollout goes on, but how it ends is unknown; `weft releases` tells"));
-                }
-                Err(_) => self.0.rotate_left(1),
+            let error = match self.current().get::<AppDetail>(&subject.path()).await {
+                Ok(detail) if detail.status.version >= version => return Ok(detail),
+                Ok(_) => anyhow!("no node has the rollout, so the store may have lost it; `weft releases` tells"),
+                Err(error) => error.context("the rollout goes on, but how it ends is unknown; `weft releases` tells"),
+            };
+            if start.elapsed() >= time_limit {
+                return Err(error);
             }
+            self.0.rotate_left(1);
             sleep(PAUSE).await;
         }
     }

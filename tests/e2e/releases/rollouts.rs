@@ -110,6 +110,21 @@ fn a_rollout_ends_by_hand() {
 }
 
 #[test]
+fn the_command_gives_up_when_the_store_goes_back_to_before_the_rollout() {
+    let mut store = Store::etcd(1);
+    let a = store.empty_node("a");
+    a.deploy("tv", "one", &[]).succeeded();
+    let (key, backup) = store.cluster().dump().into_iter().find(|(key, _)| key == "/weft/head/apps/tv").unwrap();
+    let project = Project::new().script("tv.rhai", &saying("two"));
+    let mut command = project.command(&["deploy", "tv", "--rollout", "1h", "--timeout", "1s", "--host", &a.admin_url]);
+    let rollout = Host::spawn(&project, &mut command);
+    rollout.wait_for_log("is the canary");
+    store.cluster().put(&key, backup.as_bytes());
+    rollout.wait_for_log("no node has the rollout");
+    assert_eq!(rollout.wait(), 1);
+}
+
+#[test]
 fn promote_refuses_a_failing_canary_and_another_than_the_one_named() {
     let store = Store::etcd(1);
     let (a, b) = (store.empty_node("a"), store.empty_node("b"));
