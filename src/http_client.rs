@@ -21,6 +21,8 @@ use weft_host_api::proxy::{Proxy, host_of};
 
 use crate::tls;
 
+const NOT_AN_ADDRESS: &str = "expected an address such as http://host:port or https://host:port";
+
 #[derive(Clone)]
 pub struct HttpClient(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
 
@@ -83,11 +85,20 @@ async fn send_on(
 
 /// A server's address as users give it, with `http://` unless it says otherwise, and no final slash or fragment.
 pub fn base_url(text: &str) -> Result<String, &'static str> {
+    let url = whole_url(text)?;
+    if url.query().is_some() {
+        return Err(NOT_AN_ADDRESS);
+    }
+    Ok(url.to_string().trim_end_matches('/').into())
+}
+
+/// As [`base_url`], for a URL that nothing is appended to: it keeps its final slash, and may have a query.
+pub fn whole_url(text: &str) -> Result<Uri, &'static str> {
     let text = text.trim();
     let url = if text.contains("://") { text.parse() } else { format!("http://{text}").parse::<Uri>() };
-    let url = url.ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none());
+    let url = url.ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
     let Some((url, authority)) = url.as_ref().and_then(|url| Some((url, url.authority()?))) else {
-        return Err("expected an address such as http://host:port or https://host:port");
+        return Err(NOT_AN_ADDRESS);
     };
     if authority.as_str().contains('@') {
         return Err("an address cannot hold a user name or password");
@@ -96,7 +107,7 @@ pub fn base_url(text: &str) -> Result<String, &'static str> {
     if authority.as_str() != authority.host() && authority.port_u16().is_none_or(|port| port == 0) {
         return Err("expected a port from 1 to 65535");
     }
-    Ok(url.to_string().trim_end_matches('/').into())
+    Ok(url.clone())
 }
 
 #[cfg(test)]

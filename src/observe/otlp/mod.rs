@@ -109,7 +109,12 @@ impl Exporter {
             self.exported.fetch_add(batch.len() as u64 - dropped, Relaxed);
             self.dropped.fetch_add(dropped, Relaxed);
             match (std::mem::replace(&mut *is_failing, result.is_err()), result) {
-                (false, Err(error)) => tracing::warn!("cannot export traces to {}: {error:#}", self.settings.url),
+                (false, Err(error)) => {
+                    // A query may hold a key.
+                    let url = self.settings.url.to_string();
+                    let shown = url.split('?').next().unwrap_or_default();
+                    tracing::warn!("cannot export traces to {shown}: {error:#}");
+                }
                 (true, Ok(())) => tracing::info!("traces are exported again"),
                 _ => {}
             }

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 use weft_host_api::trace::TraceContext;
 
-use crate::http_client::base_url;
+use crate::http_client::{base_url, whole_url};
 
 pub struct Settings {
     pub url: Uri,
@@ -61,15 +61,18 @@ impl Environment<'_> {
             let has = |wanted| names.split(',').any(|name| name.trim().eq_ignore_ascii_case(wanted));
             (has("otlp") || has("none")).then(|| has("otlp"))
         });
-        let with_path = |base: String| format!("{}/v1/traces", base.trim_end_matches('/'));
-        let given = (self.get("EXPORTER_OTLP_TRACES_ENDPOINT")).or(self.get("EXPORTER_OTLP_ENDPOINT").map(with_path));
-        if is_disabled == Some(true) || !is_named.unwrap_or(given.is_some()) {
+        let (whole, base) = (self.get("EXPORTER_OTLP_TRACES_ENDPOINT"), self.get("EXPORTER_OTLP_ENDPOINT"));
+        if is_disabled == Some(true) || !is_named.unwrap_or(whole.is_some() || base.is_some()) {
             return None;
         }
-        let url = base_url(&given.unwrap_or_else(|| with_path("http://localhost:4318".into())));
-        let warn =
-            |problem: &&str| (self.warn)(format!("traces are not exported: OTEL_EXPORTER_OTLP_ENDPOINT: {problem}"));
-        url.inspect_err(warn).ok()?.parse().ok()
+        let (name, url) = match whole {
+            Some(whole) => ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", whole_url(&whole)),
+            None => {
+                let base = base_url(base.as_deref().unwrap_or("http://localhost:4318"));
+                ("OTEL_EXPORTER_OTLP_ENDPOINT", base.and_then(|base| whole_url(&format!("{base}/v1/traces"))))
+            }
+        };
+        url.inspect_err(|problem| (self.warn)(format!("traces are not exported: {name}: {problem}"))).ok()
     }
 
     fn sampler(&self) -> Sampler {
@@ -166,8 +169,17 @@ mod tests {
         assert_eq!(url(&[BASE, ("SDK_DISABLED", "TRUE")]), None);
         assert_eq!(url(&[BASE, ("TRACES_EXPORTER", "none")]), None);
         assert_eq!(url(&[BASE]).unwrap(), "http://127.0.0.1:1/base/v1/traces");
-        let own = ("EXPORTER_OTLP_TRACES_ENDPOINT", "http://127.0.0.1:2/as/is");
-        assert_eq!(url(&[BASE, own]).unwrap(), own.1);
+    }
+
+    #[test]
+    fn the_endpoint_for_traces_is_used_as_it_is() {
+        let name = "EXPORTER_OTLP_TRACES_ENDPOINT";
+        for given in ["http://127.0.0.1:2/as/is", "http://127.0.0.1:2/as/is/", "http://127.0.0.1:2/in?tenant=a/"] {
+            assert_eq!(read(&[BASE, (name, given)]).0.unwrap().url.to_string(), given);
+        }
+        let (settings, warnings) = read(&[BASE, (name, "http://127.0.0.1:0")]);
+        assert!(settings.is_none());
+        assert_eq!(warnings, [format!("traces are not exported: OTEL_{name}: expected a port from 1 to 65535")]);
     }
 
     #[test]
@@ -186,8 +198,10 @@ mod tests {
             assert!(matches!(&warnings[..], [only] if only.contains(name) && !only.contains("s3cret")), "{warnings:?}");
             assert_eq!((settings.is_json, settings.timeout.as_secs(), settings.sampler.ratio), (false, 10, 1.0));
         }
-        let (settings, warnings) = read(&[(BASE.0, "unix:///run/otel")]);
-        assert!(settings.is_none() && warnings[0].contains(BASE.0));
+        for base in ["unix:///run/otel", "http://127.0.0.1:1/?tenant=a"] {
+            let (settings, warnings) = read(&[(BASE.0, base)]);
+            assert!(settings.is_none() && warnings[0].contains(BASE.0));
+        }
     }
 
     #[test]
