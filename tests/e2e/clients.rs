@@ -165,10 +165,7 @@ fn slow_and_idle_clients_are_cut_off_and_quiet_streams_are_not() {
 #[test]
 fn it_serves_with_4_gib_of_address_space_and_few_files() {
     let project = Project::new().script("t.rhai", SMALL);
-    let mut command = Command::new("sh");
-    let limited = "ulimit -v 4194304 && ulimit -S -n 64 && exec \"$0\" serve --workers 16";
-    command.args(["-c", limited, env!("CARGO_BIN_EXE_weft")]).current_dir(project.path(""));
-    let host = Host::start(&project, &mut command);
+    let host = project.serve_under("ulimit -v 4194304 && ulimit -S -n 64", &["--workers", "16"]);
     let sockets: Vec<_> = (0..100).map(|_| send_raw(&host, "GET /t HTTP/1.0\r\nhost: x\r\n\r\n")).collect();
     assert!(sockets.into_iter().map(until_closed).all(|answer| answer.ends_with("\"x\"")));
 }

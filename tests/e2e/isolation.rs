@@ -1,7 +1,5 @@
 //! One app's bad script harms nothing else.
 
-use std::process::Command;
-
 use crate::support::{Answer, Backend, Host, Project, eventually, wait_for};
 
 /// The test binary is not optimised, so honest work needs more time than it would.
@@ -41,13 +39,7 @@ fn runaway_scripts_are_refused_or_fail_alone() {
     for (name, script) in &cases {
         project.script(&format!("{name}.rhai"), script);
     }
-    let serve = project.command(&["serve"]);
-    let mut capped = Command::new("sh");
-    capped
-        .args(["-c", "ulimit -v 4194304 && exec \"$0\" serve"])
-        .arg(serve.get_program())
-        .current_dir(project.path(""));
-    let host = Host::start(&project, &mut capped);
+    let host = project.serve_under("ulimit -v 4194304", &[]);
     for (name, _) in &cases {
         let reply = host.get(&format!("/{name}"));
         let was_refused = reply.status == 404 && host.log().contains(&format!("{name}.rhai"));

@@ -1,12 +1,12 @@
 //! A node refuses the app that asks too much of it, and serves the others.
 
-use std::{io::Read, net::TcpStream, process::Command};
+use std::{io::Read, net::TcpStream};
 
 use serde_json::json;
 
 use crate::{
     clients::send_raw,
-    support::{Answer, Backend, Host, Project, eventually, metric, wait_for},
+    support::{Answer, Backend, Project, eventually, metric, wait_for},
 };
 
 const FINE: &str = "fn GET(req) { 1 }";
@@ -106,9 +106,7 @@ fn idle_backend_connections_give_way_when_descriptors_run_short() {
         let script = format!("fn GET(req) {{ from(0..60).flat_map(|id| s{index}::get(id)).count() }}");
         project.script(&format!("a{index}.rhai"), &script);
     }
-    let mut capped = Command::new("sh");
-    capped.args(["-c", "ulimit -n 128 && exec \"$0\" serve --workers 1"]).arg(project.command(&[]).get_program());
-    let host = Host::start(&project.config(&config), capped.current_dir(project.path("")));
+    let host = project.config(&config).serve_under("ulimit -n 128", &["--workers", "1"]);
     assert_eq!(["/a0", "/a1", "/a2"].map(|path| host.get(path).text()), ["60"; 3]);
     let _clients = [(); 70].map(|()| send_raw(&host, ""));
     assert_eq!(metric(&host.metrics(), "weft_breaker_open", &[]), 0.0);

@@ -1,6 +1,6 @@
 //! A node that is killed comes back with all that it served, also the change of a moment ago.
 
-use std::{fs, process::Command, time::Instant};
+use std::{fs, time::Instant};
 
 use super::{saying, shell};
 use crate::support::{Host, PATIENCE, Project};
@@ -60,9 +60,7 @@ fn what_the_folder_does_next_is_news() {
 fn it_restarts_on_a_disk_that_takes_no_more_bytes() {
     let project = Project::new().script("tv.rhai", &saying("one"));
     drop(project.serve());
-    let mut serve = Command::new("sh");
-    serve.args(["-c", "trap '' XFSZ && ulimit -f 0 && exec \"$0\" serve", env!("CARGO_BIN_EXE_weft")]);
-    let host = Host::start(&project, serve.current_dir(project.path("")));
+    let host = project.serve_under("trap '' XFSZ && ulimit -f 0", &[]);
     assert_eq!(host.says("/tv"), "one");
     host.admin("GET", "/readyz").send().expect(200);
     host.wait_for_log("cannot write");

@@ -11,6 +11,8 @@ use tempfile::TempDir;
 
 use super::{Host, TOKEN};
 
+const WEFT: &str = env!("CARGO_BIN_EXE_weft");
+
 /// The folder lasts as long as any clone, or any host started in it.
 #[derive(Clone)]
 pub struct Project(Arc<TempDir>);
@@ -51,7 +53,11 @@ impl Project {
 
     /// `weft ARGS` in this folder, with [`TOKEN`] as the root token and no other settings inherited.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_weft"));
+        self.command_of(WEFT, args)
+    }
+
+    fn command_of(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("WEFT_") || name.starts_with("OTEL_")) {
             command.env_remove(name);
         }
@@ -71,6 +77,12 @@ impl Project {
 
     pub fn serve_with(&self, args: &[&str]) -> Host {
         Host::start(self, self.command(&["serve"]).args(args))
+    }
+
+    /// Starts `weft serve ARGS` from a shell that has run `limits`, such as `ulimit -n 64`.
+    pub fn serve_under(&self, limits: &str, args: &[&str]) -> Host {
+        let script = format!("{limits} && exec \"$0\" serve \"$@\"");
+        Host::start(self, self.command_of("sh", &["-c", &script, WEFT]).args(args))
     }
 }
 
