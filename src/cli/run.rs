@@ -75,8 +75,7 @@ impl Args {
         if let Some(app) = apps.pop() {
             let config = app.program.config.clone();
             if self.verbose {
-                let started = weft_host_api::service::start_transcript(config.secrets(), |text| eprintln!("{text}"));
-                started.map_err(anyhow::Error::msg)?;
+                weft_host_api::service::start_transcript(config.secrets()).map_err(anyhow::Error::msg)?;
             }
             live.replace(LiveTable { config, apps: [(name.into(), Serving { live: app, canary: None })].into() });
         }
@@ -86,7 +85,8 @@ impl Args {
 
     async fn answer(&self, worker: std::rc::Rc<Worker>, request: Request<Bytes>) -> Result<ExitCode> {
         let (head, mut reply) = worker.clone().respond(request).await.into_parts();
-        let mut out = std::io::stdout();
+        // A closed stderr must not cut the detached work short, nor change the exit status.
+        let (mut out, mut notes) = (std::io::stdout(), std::io::stderr());
         if self.include {
             writeln!(out, "{}", head.status)?;
             for (name, value) in &head.headers {
@@ -103,15 +103,15 @@ impl Args {
         if !ends_line && out.is_terminal() {
             writeln!(out)?;
         } else if !ends_line {
-            eprintln!();
+            _ = writeln!(notes);
         }
         BackgroundWork::all_done().await;
         let status = if reply.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         // Dropping the body records the request's trace, which by now includes its detached calls.
         drop(reply);
         match worker.node.observer.traces(&TraceSearch::default()).first() {
-            Some(trace) => eprint!("{}", Waterfall(trace)),
-            None => eprintln!("{}", head.status),
+            Some(trace) => _ = write!(notes, "{}", Waterfall(trace)),
+            None => _ = writeln!(notes, "{}", head.status),
         }
         Ok(status)
     }

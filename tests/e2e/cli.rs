@@ -1,6 +1,6 @@
 //! The command line's frame, `weft check` and `weft run`.
 
-use crate::support::{Host, Project, Ran};
+use crate::support::{Answer, Backend, Host, Project, Ran};
 
 #[test]
 fn wrong_usage_exits_with_2() {
@@ -146,9 +146,16 @@ fn run_answers_one_request() {
 }
 
 #[test]
-fn run_shows_the_backends_traffic_with_secrets_starred() {
-    use crate::support::{Answer, Backend};
+fn run_answers_though_stderr_is_closed() {
+    let backend = Backend::start(|_| Answer::json(7));
+    let config = format!("[services.s]\nurl = '{}'\ntimeout = '9s'\ncalls.get.path = '/'\n", backend.url);
+    let project = Project::new().config(&config).script("t.rhai", "fn GET(req) { s::get() }");
+    let closed = std::io::pipe().unwrap().1;
+    assert_eq!(Ran::from(project.command(&["run", "--verbose", "/t"]).stderr(closed)).succeeded().stdout, "7");
+}
 
+#[test]
+fn run_shows_the_backends_traffic_with_secrets_starred() {
     let backend = Backend::start(|call| match call.path.as_str() {
         "/feed" => Answer::stream("application/x-ndjson", |socket| std::io::Write::write_all(socket, b"{\"n\":1}\n")),
         _ => {

@@ -2,6 +2,7 @@
 
 use std::{
     fmt::Write,
+    io::Write as _,
     sync::OnceLock,
     task::{Context, Poll, ready},
 };
@@ -29,18 +30,14 @@ static TRANSCRIPT: OnceLock<Transcript> = OnceLock::new();
 struct Transcript {
     /// What their groups match is starred.
     secrets: Vec<Regex>,
-    print: fn(&str),
 }
 
-/// From now on, gives `print` the traffic of every call in this process.
-pub fn start_transcript<'a>(
-    secrets: impl Iterator<Item = &'a str>,
-    print: fn(&str),
-) -> std::result::Result<(), &'static str> {
+/// From now on, writes the traffic of every call in this process to stderr.
+pub fn start_transcript<'a>(secrets: impl Iterator<Item = &'a str>) -> std::result::Result<(), &'static str> {
     let patterns = secrets.filter(|secret| !secret.is_empty()).map(in_any_encoding).chain(CREDENTIALS.map(Into::into));
     let secrets = patterns.map(|pattern| Regex::new(&pattern).ok()).collect::<Option<_>>();
     let secrets = secrets.ok_or("a secret is too long to be starred")?;
-    TRANSCRIPT.get_or_init(|| Transcript { secrets, print });
+    TRANSCRIPT.get_or_init(|| Transcript { secrets });
     Ok(())
 }
 
@@ -111,7 +108,8 @@ impl Transcript {
     }
 
     fn show(&self, arrow: char, text: &str) {
-        (self.print)(&self.starred(arrow, text));
+        // `eprintln!` would panic on a closed pipe, and the call would never end.
+        _ = writeln!(std::io::stderr(), "{}", self.starred(arrow, text));
     }
 
     fn starred(&self, arrow: char, text: &str) -> String {
@@ -173,7 +171,7 @@ mod tests {
     #[test]
     fn a_header_is_starred_by_the_end_of_its_name() {
         let secrets = Vec::from(CREDENTIALS.map(|pattern| Regex::new(pattern).unwrap()));
-        let transcript = Transcript { secrets, print: |_| {} };
+        let transcript = Transcript { secrets };
         for name in ["Authorization", "x-auth0-token", "x_api_key", "x-password"] {
             assert_eq!(transcript.starred('>', &format!("{name}: a b")), format!("> {name}: ***"));
         }
