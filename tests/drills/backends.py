@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from rig import BENCH, Host, Running, Verdict, backend, fetch, free_port, load, project, serve, wait_until
 
@@ -143,8 +142,7 @@ def download(gib: int, verdict: Verdict) -> None:
             received, is_early = response.readinto(buffer), not finished.is_set()
             while count := response.readinto(buffer):
                 received += count
-            seconds, status = time.monotonic() - start, Path(f"/proc/{host.process.pid}/status").read_text()
-            peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
+            seconds, peak = time.monotonic() - start, host.peak_memory() / MIB
     verdict.check(is_early and received == gib << 30, f"{gib} GiB starts early, and is whole after {seconds:.1f} s")
     verdict.check(peak < 32, f"the node's peak is {peak:.1f} MiB, from {before / MIB:.1f} MiB (under 32)")
 

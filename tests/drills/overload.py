@@ -4,10 +4,8 @@
 Usage: overload.py PATH/TO/weft [cpu|bulkhead|replies]...
 """
 
-import re
 import sys
 import time
-from pathlib import Path
 
 import rig
 from open_loop import Clients, Flow, Request
@@ -38,10 +36,6 @@ def of(flow: Flow, requests: list[Request]) -> list[Request]:
 
 def with_status(status: int, requests: list[Request]) -> list[Request]:
     return [request for request in requests if request.status == status]
-
-
-def peak_memory(host: rig.Host) -> int:
-    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{host.process.pid}/status").read_text())[0]) << 10
 
 
 def costly_path(host: rig.Host) -> str:
@@ -95,7 +89,7 @@ def drill(name: str, host: rig.Host, verdict: rig.Verdict) -> None:
     for times in (1.5, 3, 10):
         overload(clients, path, capacity, times, usual_ms, verdict)
     burst = clients.run(Flow(path, 3 * capacity, 0, 0.2))
-    served, memory = with_status(200, burst), peak_memory(host)
+    served, memory = with_status(200, burst), host.peak_memory()
     verdict.check(served == burst, f"200 ms at 3 times: {len(served)} of {len(burst)} served (all)")
     verdict.check(
         memory <= 1.25 * NODE_MEMORY, f"memory: {memory >> 20} MiB (at most {1.25 * NODE_MEMORY / 2**20:.0f})"
