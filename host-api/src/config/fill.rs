@@ -62,6 +62,7 @@ impl Reader<'_> {
         let (text, is_unset) = self.filled(text, &call_keys, may_be_unset)?;
         // CI systems set a secret that they withhold to the empty string.
         let is_unknown = may_be_unset && (is_unset || text.is_empty()) && !key_type.is_data();
+        self.unknown.extend(is_unknown.then(|| keys.to_vec()));
         let text = if is_unknown { stand_in(key, &key_type, is_item, text) } else { Some(text) };
         let value = text.map(|text| typed(&text, &key_type, span).unwrap_or(DeValue::String(text.into())));
         if let (["headers"], Some(DeValue::Table(headers))) = (&call_keys[..], &value) {

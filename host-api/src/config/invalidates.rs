@@ -6,16 +6,20 @@ use crate::{
     service::{CallSettings, imported_name},
 };
 
-/// Checks the names that `call`, a table of `service`, lists, and gives each the form `service::call`.
+/// Checks the names that `call`, the table `table_name` of `service`, lists, and gives each the form `service::call`.
 pub fn resolve(
     reader: &mut Reader<'_>,
     root: &TomlNode<'_>,
     service: &str,
+    table_name: &str,
     call: &TomlNode<'_>,
     settings: &mut CallSettings,
 ) {
     let Some(node) = call.get("invalidates") else { return };
-    if settings.is_read {
+    let deciding_key = if call.get("read").is_some() { "read" } else { "method" };
+    if is_unknown(reader, service, table_name, deciding_key) {
+        settings.is_read = false;
+    } else if settings.is_read {
         let problem = ConfigProblem::from("`invalidates` is for a write, and this call is a read");
         reader.report(node.key.clone(), problem.help("if it changes something, give it `read = false`".to_owned()));
     }
@@ -25,7 +29,7 @@ pub fn resolve(
             ["services", service, "calls"].into_iter().try_fold(&root.tree, |tree, key| tree.get_ref().get(key));
         let calls = calls.and_then(|calls| calls.get_ref().as_table());
         let target = match calls.and_then(|calls| calls.get(name)) {
-            Some(target) if target.get_ref().get("cache").is_some() => {
+            Some(target) if target.get_ref().get("cache").is_some() || is_unknown(reader, service, name, "cache") => {
                 Ok(format!("{service}::{}", own_name(target, name)))
             }
             Some(_) => {
@@ -39,6 +43,11 @@ pub fn resolve(
         };
         settings.invalidates.extend(reader.check(node.place(&[&index.to_string()]), target));
     }
+}
+
+/// Whether this key of a call comes from a variable that is not set.
+fn is_unknown(reader: &Reader<'_>, service: &str, call: &str, key: &str) -> bool {
+    reader.unknown.iter().any(|keys| *keys == ["services", service, "calls", call, key])
 }
 
 /// A table with no `path` may spell the name of its operation in another way.

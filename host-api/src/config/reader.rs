@@ -47,6 +47,8 @@ pub struct Reader<'a> {
     found: Vec<(usize, Diagnostic)>,
     /// Values whose `${…}` could not be filled in. Further errors about them are suppressed.
     unfilled: Vec<TextRange>,
+    /// The keys that lead to each value that was left out or given a stand-in, because its variable is not set.
+    pub unknown: Vec<Vec<String>>,
     strictness: Strictness,
 }
 
@@ -110,8 +112,9 @@ impl<'i> TomlNode<'i> {
 
 impl<'a> Reader<'a> {
     pub fn new(environment: &'a Environment, path: &'a Path, text: &'a str, strictness: Strictness) -> Self {
-        let (files, specs, sent_variables, found, unfilled) = Default::default();
-        Self { environment, path, text, shown: text.into(), files, specs, sent_variables, found, unfilled, strictness }
+        let (files, specs, sent_variables, found, unfilled, unknown) = Default::default();
+        let shown = text.into();
+        Self { environment, path, text, shown, files, specs, sent_variables, found, unfilled, unknown, strictness }
     }
 
     /// The whole file, filled in, unless its syntax is wrong.

@@ -34,7 +34,8 @@ pub fn read(reader: &mut Reader<'_>, root: &TomlNode<'_>, previous: &Services) -
         let (methods, spec, own) = (methods.flatten(), spec.flatten(), own.without(&specs::KEYS));
         let inherited = defaults.as_ref().map_or(own.clone(), |defaults| laid_over(defaults, &own));
         let service = services.add_service(&name, previous);
-        for (mut call_name, own) in calls(reader, &node, methods.as_ref()) {
+        for (table_name, own) in calls(reader, &node, methods.as_ref()) {
+            let mut call_name = table_name.clone();
             reader.check(own.key.clone(), check_name(&call_name));
             if reader.read::<file::Call>(&no_flag(&own)).is_none() || !is_sound {
                 continue;
@@ -54,7 +55,7 @@ pub fn read(reader: &mut Reader<'_>, root: &TomlNode<'_>, previous: &Services) -
                 continue;
             };
             spec.iter().filter(|_| importer.is_none()).for_each(|spec| spec.describe(&mut settings));
-            invalidates::resolve(reader, root, &name, &own, &mut settings);
+            invalidates::resolve(reader, root, &name, &table_name, &own, &mut settings);
             if let Err((key, message)) = service.add_call(&call_name, settings, previous, &reader.environment.network) {
                 reader.report(whole.place(&["tls", key]), message);
             }

@@ -290,3 +290,25 @@ fn with_placeholders_no_variable_need_be_set() {
         parse(&format!("{SERVICE}timeout = 'soon'")).is_err() && parse(&format!("{SERVICE}timout = '${{V}}'")).is_err()
     );
 }
+
+#[test]
+fn with_placeholders_an_unset_key_does_not_rule_out_invalidates() {
+    let environment = Environment { allows_unset: true, ..Environment::default() };
+    let parse = |item: &str, save: &str| {
+        let calls = format!(
+            "calls.item = {{ path = '/', {item} }}\ncalls.save = {{ path = '/', invalidates = ['item'], {save} }}"
+        );
+        Config::parse_in(&environment, "weft.toml".as_ref(), &format!("{SERVICE}{calls}"), None)
+    };
+    for save in ["method = '${V_METHOD}'", "method = 'PUT'", "method = 'POST', read = '${V_READ}'"] {
+        let config = parse("cache = '${V_CACHE}'", save).unwrap_or_else(|found| panic!("{}", found[0]));
+        let settings = &config.services.call("videos", "save").unwrap().settings;
+        assert!(!settings.is_read && settings.invalidates == ["videos::item"], "{save}");
+    }
+    for (item, save, expected) in [
+        ("cache = '${V_CACHE}'", "method = '${V_METHOD}', read = true", "is for a write"),
+        ("timeout = '${V_TIME}'", "method = 'PUT'", "has no `cache`"),
+    ] {
+        assert!(parse(item, save).err().unwrap()[0].message.contains(expected), "{expected}");
+    }
+}
