@@ -255,6 +255,18 @@ fn signature(reader: &mut Reader<'_>, table: &file::Call, node: &TomlNode<'_>, m
     Some(Signature { params, path, headers, body })
 }
 
+/// Header names have no case. `table` is as written, since inheriting from it would merge the two spellings.
+pub fn refuse_repeated_headers(reader: &mut Reader<'_>, table: &TomlNode<'_>) {
+    let headers = reader.members(table.get("headers").filter(|node| node.tree.get_ref().as_table().is_some()));
+    for (index, (name, header)) in headers.iter().enumerate() {
+        let earlier = headers[..index].iter().find(|(other, _)| other.trim().eq_ignore_ascii_case(name.trim()));
+        if let Some((other, _)) = earlier {
+            let problem = ConfigProblem::from(format!("`{other}` and `{name}` are the same header"));
+            reader.report_from(Strictness::Full, header.key.clone(), problem.help("keep one of them".to_owned()));
+        }
+    }
+}
+
 /// The names of `headers` that are not written in lower case.
 fn header_spellings(table: &file::Call) -> Vec<String> {
     let names = table.headers.iter().flatten().map(|(name, _)| name.trim().to_owned());

@@ -20,6 +20,7 @@ pub fn read(reader: &mut Reader<'_>, root: &TomlNode<'_>, previous: &Services) -
     let defaults = root.get("defaults");
     let are_defaults_sound =
         defaults.as_ref().is_none_or(|node| reader.read::<file::Defaults>(&no_flag(node)).is_some());
+    defaults.iter().for_each(|node| call::refuse_repeated_headers(reader, node));
     for (name, node) in reader.members(root.get("services")) {
         reader.check(node.key.clone(), check_name(&name));
         if TAKEN.contains(&name.as_str()) {
@@ -27,6 +28,7 @@ pub fn read(reader: &mut Reader<'_>, root: &TomlNode<'_>, previous: &Services) -
             reader.report(node.key.clone(), problem.help(format!("call it `{name}_service`")));
         }
         let own = node.without(&["calls"]);
+        call::refuse_repeated_headers(reader, &own);
         let table = reader.read::<file::Service>(&no_flag(&own));
         let methods = table.as_ref().and_then(|table| proto::methods(reader, table, &own));
         let spec = table.as_ref().and_then(|table| openapi::load(reader, table, &own));
@@ -37,6 +39,7 @@ pub fn read(reader: &mut Reader<'_>, root: &TomlNode<'_>, previous: &Services) -
         for (table_name, own) in calls(reader, &node, methods.as_ref()) {
             let mut call_name = table_name.clone();
             reader.check(own.key.clone(), check_name(&call_name));
+            call::refuse_repeated_headers(reader, &own);
             if reader.read::<file::Call>(&no_flag(&own)).is_none() || !is_sound {
                 continue;
             }

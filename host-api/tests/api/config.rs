@@ -204,6 +204,23 @@ fn a_policy_that_cannot_apply_is_refused_but_keeps_no_node_from_starting() {
 }
 
 #[test]
+fn a_header_in_two_spellings_is_refused_but_keeps_no_node_from_starting() {
+    let (twice, expected) = ("headers = { x-a = '1', X-A = '2' }", "`x-a` and `X-A` are the same header");
+    for text in [
+        format!("{SERVICE}calls.get = {{ path = '/', {twice} }}"),
+        format!("{SERVICE}{twice}\ncalls.get = {{ path = '/', headers.x-b = '3' }}"),
+        format!("[defaults]\n{twice}"),
+    ] {
+        assert_eq!(problems(&text).iter().map(|found| &*found.message).collect::<Vec<_>>(), [expected]);
+        let config =
+            Config::parse_with(Strictness::AtStart, &Default::default(), "weft.toml".as_ref(), &text, None).unwrap();
+        assert_eq!(config.warnings[0].message, expected);
+    }
+    let replaced = format!("{SERVICE}headers.x-a = '1'\ncalls.get = {{ path = '/', headers.X-A = '2' }}");
+    assert_eq!(parse(&replaced).warnings, []);
+}
+
+#[test]
 fn the_schema_has_the_keys_and_allows_no_others() {
     let schema = Config::schema();
     let call = &schema["definitions"]["Call"];
