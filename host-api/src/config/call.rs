@@ -62,7 +62,7 @@ pub fn resolve(
     let credential = forward_headers.iter().find(is_credential).cloned();
     let mut settings = CallSettings {
         signature: grpc.map(|(method, _)| method.signature(params.len())).unwrap_or_default(),
-        declaration: grpc.map(|(method, _)| proto::declaration(reader, method)),
+        declaration: grpc.map(|(method, methods)| proto::declaration(methods, method)),
         named: Vec::new(),
         nests_form: false,
         is_read: table.read.unwrap_or(method.is_safe()),

@@ -19,6 +19,7 @@ use super::{
     file,
     names::call_name,
     reader::{ConfigProblem, Reader, TomlNode},
+    specs::normalized,
 };
 use crate::{
     Diagnostic,
@@ -30,8 +31,13 @@ use crate::{
 /// An `Any` may hold these, whether or not the service's files import them.
 const ALWAYS_KNOWN: [&str; 7] = ["any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers"];
 
-/// By the names that scripts call them by.
-pub type Methods = BTreeMap<String, GrpcMethod>;
+/// Those of one gRPC service.
+pub struct Methods {
+    /// By the names that scripts call them by.
+    pub by_name: BTreeMap<String, GrpcMethod>,
+    /// The file that defines them, by its key in the config's specs.
+    spec: String,
+}
 
 /// The inner `None` is for a service that does not speak gRPC.
 pub fn methods(reader: &mut Reader<'_>, table: &file::Service, node: &TomlNode<'_>) -> Option<Option<Methods>> {
@@ -57,24 +63,24 @@ pub fn complete(reader: &mut Reader<'_>, method: &GrpcMethod, table: &mut file::
     table.read.get_or_insert(has_no_side_effects(method));
 }
 
-pub fn declaration(reader: &Reader<'_>, method: &GrpcMethod) -> Declaration {
+pub fn declaration(methods: &Methods, method: &GrpcMethod) -> Declaration {
     let file = method.descriptor.parent_file();
     let mut locations = file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location);
     let location = locations.find(|location| location.path == method.descriptor.path());
     Declaration {
-        spec: reader.specs.keys().find(|path| Path::new(path).ends_with(file.name())).cloned().unwrap_or_default(),
+        spec: methods.spec.clone(),
         place: SpecPlace::Line(location.and_then(|it| it.span.first()).map_or(0, |line| *line as usize)),
         doc: location.map_or("", |location| location.leading_comments().trim()).into(),
     }
 }
 
 fn methods_in(reader: &mut Reader<'_>, path: &str, table: &file::Service, node: &TomlNode<'_>) -> Option<Methods> {
-    let (name, pool) = compile(reader, path, table.proto_include.as_deref().unwrap_or_default(), node)?;
+    let (name, pool, sources) = compile(reader, path, table.proto_include.as_deref().unwrap_or_default(), node)?;
     let own = Vec::from_iter(pool.get_file_by_name(&name)?.services());
     let chosen = choose(&pool, own, table.grpc_service.as_deref());
     let service =
         reader.check(node.place(&[if table.grpc_service.is_some() { "grpc_service" } else { "proto" }]), chosen)?;
-    let (schema, mut methods) = (Arc::new(Schema::new(&pool)), Methods::new());
+    let (schema, mut methods) = (Arc::new(Schema::new(&pool)), BTreeMap::new());
     for method in service.methods().filter(|method| !method.is_client_streaming()) {
         let name = call_name(method.name());
         if let Some(other) = methods.insert(name.clone(), GrpcMethod::new(&schema, method.clone())) {
@@ -83,7 +89,8 @@ fn methods_in(reader: &mut Reader<'_>, path: &str, table: &file::Service, node: 
             reader.report(node.place(&["proto"]), problem);
         }
     }
-    Some(methods)
+    let spec = sources.0.borrow().get(service.parent_file().name()).map(|(_, path)| normalized(path));
+    Some(Methods { by_name: methods, spec: spec.unwrap_or_default() })
 }
 
 fn has_no_side_effects(method: &GrpcMethod) -> bool {
@@ -93,6 +100,7 @@ fn has_no_side_effects(method: &GrpcMethod) -> bool {
 
 /// The method that scripts call by this name.
 pub fn find<'a>(methods: &'a Methods, name: &str) -> Result<&'a GrpcMethod, ConfigProblem> {
+    let methods = &methods.by_name;
     methods.get(name).ok_or_else(|| {
         let service = methods.values().next().map(|method| method.descriptor.parent_service().clone());
         if service.is_some_and(|service| service.methods().any(|method| call_name(method.name()) == name)) {
@@ -124,15 +132,15 @@ fn choose(
     }
 }
 
-/// Also gives the name that the file has in the pool.
+/// Also gives the name that the file has in the pool, and the files that were read.
 fn compile(
     reader: &mut Reader<'_>,
     path: &str,
     includes: &[String],
     node: &TomlNode<'_>,
-) -> Option<(String, DescriptorPool)> {
+) -> Option<(String, DescriptorPool, Sources)> {
     // As with protoc, a file is named by its path within an import folder.
-    let plain = |path: &str| PathBuf::from(super::specs::normalized(path));
+    let plain = |path: &str| PathBuf::from(normalized(path));
     let (main, mut folders) = (plain(path), Vec::from_iter(includes.iter().map(|folder| plain(folder))));
     let above = main.ancestors().skip(1).take_while(|folder| main.is_relative() || Some(*folder) == main.parent());
     folders.extend(above.map(Path::to_owned));
@@ -170,7 +178,7 @@ fn compile(
         reader.report_elsewhere(located(&error, path, file.source().unwrap_or_default()));
         return None;
     }
-    Some((name, compiler.descriptor_pool()))
+    Some((name, compiler.descriptor_pool(), sources))
 }
 
 fn located(error: &protox::Error, path: &str, text: &str) -> Diagnostic {

@@ -82,7 +82,7 @@ fn calls<'i>(
     methods: Option<&Methods>,
 ) -> Vec<(String, TomlNode<'i>)> {
     let mut calls = reader.members(service.get("calls"));
-    for name in methods.into_iter().flat_map(Methods::keys) {
+    for name in methods.into_iter().flat_map(|methods| methods.by_name.keys()) {
         if !calls.iter().any(|(known, _)| known == name) {
             calls.push((name.clone(), empty(service, "proto")));
         }

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use tempfile::TempDir;
 use weft_host_api::{
     Diagnostic,
-    config::{Config, Environment, JwtKeys, Strictness},
+    config::{Config, Environment, JwtKeys, Strictness, place_of},
     service::{BreakerSettings, CallSettings, OnFailure},
 };
 
@@ -327,5 +327,25 @@ fn with_placeholders_an_unset_key_does_not_rule_out_invalidates() {
         ("timeout = '${V_TIME}'", "method = 'PUT'", "has no `cache`"),
     ] {
         assert!(parse(item, save).err().unwrap()[0].message.contains(expected), "{expected}");
+    }
+}
+
+fn parse_with_specs(text: &str, specs: &[(&str, &str)]) -> Arc<Config> {
+    let specs = Some(specs.iter().map(|(path, text)| ((*path).into(), (*text).into())).collect());
+    Config::parse_in(&Environment { specs, ..Environment::default() }, "weft.toml".as_ref(), text, None)
+        .unwrap_or_else(|found| panic!("{}", found[0]))
+}
+
+#[test]
+fn a_grpc_method_is_found_in_its_own_file_among_several_of_one_name() {
+    let proto = "syntax = 'proto3';\nmessage M {}\nservice S {\nrpc Get(M) returns (M);\n}\n";
+    let text = "[defaults]\nurl = 'http://127.0.0.1:1'\n[services]\na.proto = 'a/m.proto'\nb.proto = './b/m.proto'\n\
+        c = { proto = 'c/main.proto', grpc_service = 'S' }";
+    let main = "syntax = 'proto3';\nimport 'm.proto';\n";
+    let specs = [("a/m.proto", proto), ("b/m.proto", proto), ("c/m.proto", proto), ("c/main.proto", main)];
+    let (config, start) = (parse_with_specs(text, &specs), proto.find("rpc").unwrap());
+    for (service, file) in [("a", "a/m.proto"), ("b", "b/m.proto"), ("c", "c/m.proto")] {
+        let keys = ["services", service, "calls", "get"].map(String::from);
+        assert_eq!(place_of(&config, text, &keys), Some((Some(file), start..start)));
     }
 }
