@@ -8,7 +8,11 @@ use super::{
     rate_limits,
     reader::{ConfigProblem, Reader, TomlNode},
 };
-use crate::{diagnostic::did_you_mean, service::Services, value::Json};
+use crate::{
+    diagnostic::did_you_mean,
+    service::{Services, imported_name},
+    value::Json,
+};
 
 pub fn read(
     reader: &mut Reader<'_>,
@@ -26,7 +30,7 @@ pub fn read(
     }
     let apps = reader.members(root.get("apps")).into_iter();
     let read_one = |(name, node): (String, _)| {
-        let app = app(reader, &name, &node, &callable, limits, previous.and_then(|apps| apps.get(&name)))?;
+        let app = app(reader, &name, &node, services, &callable, limits, previous.and_then(|apps| apps.get(&name)))?;
         Some((name, app))
     };
     apps.filter_map(read_one).collect()
@@ -36,6 +40,7 @@ fn app(
     reader: &mut Reader<'_>,
     name: &str,
     node: &TomlNode<'_>,
+    services: &Services,
     callable: &[String],
     limits: Limits,
     previous: Option<&AppConfig>,
@@ -45,7 +50,7 @@ fn app(
     let rate_limits =
         rate_limits::read(reader, name, &table, node, previous.and_then(|app| app.rate_limits.as_deref()));
     let services = match table.services {
-        Some(file::AllowList::Only(names)) => Some(names),
+        Some(file::AllowList::Only(names)) => Some(Vec::from_iter(names.iter().map(|name| own_name(services, name)))),
         Some(file::AllowList::All(file::Wildcard::Star)) | None => None,
     };
     for (index, name) in services.iter().flatten().enumerate().filter(|(_, name)| !callable.contains(name)) {
@@ -75,6 +80,14 @@ fn app(
         jwt: table.jwt.and_then(|table| jwt::read(reader, table, node)),
         limits: table.limits.unwrap_or_default().over(limits),
     })
+}
+
+/// An entry of `services` may spell an operation as its id does, but is compared with the call's own name.
+fn own_name(services: &Services, written: &str) -> String {
+    let Some((service, call)) = written.split_once("::") else { return written.into() };
+    let has = |name: &str| services.service(service).is_some_and(|it| it.call_names().any(|own| own == name));
+    let imported = imported_name(call);
+    if !has(call) && has(&imported) { format!("{service}::{imported}") } else { written.into() }
 }
 
 fn cors(reader: &mut Reader<'_>, table: file::Cors, node: &TomlNode<'_>) -> Cors {

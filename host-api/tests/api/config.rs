@@ -349,3 +349,15 @@ fn a_grpc_method_is_found_in_its_own_file_among_several_of_one_name() {
         assert_eq!(place_of(&config, text, &keys), Some((Some(file), start..start)));
     }
 }
+
+#[test]
+fn an_app_s_services_may_spell_an_operation_as_its_id_does() {
+    let spec = "openapi: 3.0.3\npaths:\n  /:\n    get: { operationId: a__b }\n    delete: { operationId: c__d }\n";
+    for (table, allowed, other) in
+        [("", "a_b", "c_d"), ("calls.a__b.timeout = '2s'", "a_b", "c_d"), ("calls.a__b.path = '/own'", "a__b", "a_b")]
+    {
+        let text = format!("{SERVICE}openapi = 'v.yaml'\n{table}\n[apps.tv]\nservices = ['videos::a__b']");
+        let config = parse_with_specs(&text, &[("v.yaml", spec)]);
+        assert_eq!([allowed, other].map(|call| config.may_call("tv", "videos", call)), [true, false], "{table}");
+    }
+}
