@@ -63,17 +63,23 @@ fn combine(all: u64, hash: u64) -> u64 {
     all.rotate_left(7) ^ hash
 }
 
-/// The same on every node, and for values that a URL spells alike, such as 7 and "7". All maps hash alike, which can
-/// only drop more.
+/// The same on every node, and for values that a URL may spell alike, such as 7 and "7", or `["a", "b"]` and "/a/b".
+/// Some others hash alike too, such as all maps, which can only drop more.
 pub fn hash_argument(value: &Value) -> u64 {
-    let of_scalar = |value: &Value| {
-        let hash = digest::digest(&digest::SHA256, value.scalar_text().unwrap_or_default().as_bytes());
-        u64::from_le_bytes(*hash.as_ref().first_chunk().expect("a digest has 32 bytes"))
+    let mut hash = digest::Context::new(&digest::SHA256);
+    let mut add = |value: &Value| {
+        let text = value.scalar_text().unwrap_or_default();
+        for segment in text.split('/').filter(|segment| !segment.is_empty()) {
+            hash.update(segment.as_bytes());
+            hash.update(b"/");
+        }
     };
     match value.as_array() {
-        Some(items) => items.iter().fold(0, |all, item| combine(all, of_scalar(&item))),
-        None => of_scalar(value),
+        Some(items) => items.iter().for_each(|item| add(&item)),
+        None => add(value),
     }
+    let hash = hash.finish();
+    u64::from_le_bytes(*hash.as_ref().first_chunk().expect("a digest has 32 bytes"))
 }
 
 #[cfg(test)]

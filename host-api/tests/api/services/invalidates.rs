@@ -37,6 +37,21 @@ fn a_write_drops_the_entries_that_share_its_arguments_for_all_users() {
 }
 
 #[test]
+fn a_write_drops_the_entry_for_its_path_however_the_segments_are_given() {
+    let calls = "calls.file = { path = '/files{/rest*}', cache.ttl = '1m' }
+        calls.save = { method = 'PUT', path = '/files{/rest*}', invalidates = ['file'] }";
+    for rest in ["[`a`, 7]", "`a/7`", "`/a/7`"] {
+        paused(async {
+            let node = Node::new(&counting_writes(1), calls);
+            let read = "concat(s::file([`a`, 7]), s::file(`a/7`), s::file(`a7`), s::file(`7/a`))";
+            assert_eq!(node.run(read).await, "0 0 0 0");
+            node.run(&format!("s::save({rest}, 5)")).await;
+            assert_eq!(node.run(read).await, "1 1 0 0", "{rest}");
+        });
+    }
+}
+
+#[test]
 fn a_load_that_began_before_a_write_is_neither_joined_nor_kept() {
     for (read, is_replaced) in
         [("s::item(1, ())", true), ("s::item(1, ())", false), ("s::row(1)", true), ("s::row(1)", false)]
