@@ -60,11 +60,12 @@ fn the_home_screen_drops_failed_rows_and_hangs_up_on_late_ones() {
 
 #[test]
 fn a_checkout_is_finished_or_undone_after_its_client_has_left() {
-    for (status, undone) in [(201, vec![]), (402, vec!["DELETE /charges/k1", "DELETE /reservations/k1"])] {
+    let undone = vec!["DELETE /reservations/k1", "DELETE /charges/k1"];
+    for (status, rest) in [(201, vec!["PUT /reservations/k1/charge"]), (402, undone)] {
         let gate = Arc::new(Barrier::new(2));
         let reserving = gate.clone();
         let (host, backend) = serve("checkout", move |call| match &*call.method {
-            "PUT" => {
+            "PUT" if call.path == "/reservations/k1" => {
                 // The client leaves between these two.
                 reserving.wait();
                 reserving.wait();
@@ -86,9 +87,8 @@ fn a_checkout_is_finished_or_undone_after_its_client_has_left() {
         gate.wait();
         host.stop();
 
-        let (mut sent, charge) = (requests(&backend), backend.calls().remove(1));
-        sent[2..].sort();
-        assert_eq!(sent, [vec!["PUT /reservations/k1", "POST /charges"], undone].concat());
+        let (sent, charge) = (requests(&backend), backend.calls().remove(1));
+        assert_eq!(sent, [vec!["PUT /reservations/k1", "POST /charges"], rest].concat());
         assert_eq!(charge.header("idempotency-key"), Some("k1"));
         assert_eq!(body_of(&charge), json!({ "card": "visa", "cents": 1950 }));
     }
