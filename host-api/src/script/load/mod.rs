@@ -1,5 +1,6 @@
 //! From source text to a checked tree, or to every problem in it. Only this module sees Rhai's own tree.
 
+mod constant_shapes;
 mod constants;
 mod discards;
 mod hints;
@@ -82,6 +83,8 @@ pub fn shapes(tree: &Arc<Tree>, files: &Files, entries: Vec<Entry>, watched: Opt
     let (tree, files) = (tree.clone(), files.clone());
     let inferred = bounded("", move || {
         let (mut inference, findings) = infer::infer(&tree, &entries, watched);
+        // Inference finds these too, unless it gives up, and then it reports nothing.
+        let findings = if findings.is_empty() { constant_shapes::check(&tree) } else { findings };
         if !findings.is_empty() {
             let sources = Vec::from_iter(files.iter().map(|(path, text)| Source::new(path, text)));
             let mut problems = Problems::new(&sources);

@@ -137,6 +137,22 @@ fn calls_that_double_at_each_level_and_deep_code_end() {
 }
 
 #[test]
+fn a_constant_shape_is_checked_in_code_that_is_too_deep_to_follow() {
+    let (open, close) = ("[".repeat(20), "]".repeat(20));
+    let deep = String::from_iter((0..100).map(|n| format!("fn f{n}(x) {{ {open}f{}(x){close} }}\n", n + 1)));
+    let found =
+        |code: &str| refusals(&[(MAIN, &source(&format!("f0(req.body); {code} --- {deep} fn f100(x) {{ x }}")))]);
+    assert_eq!(found(r#"dish(req).nmae + shape("integer", #{ minimum: 1, "default": 1 })"#), "");
+    for (shape, words) in [
+        (r#"shape(shape("integer", #{ minimum: 1 }), #{ "default": 0 })"#, "must be at least 1"),
+        ("shape([SONG], #{ enum: [1] })", "a value of `enum` does not fit"),
+        (r#"shape("string", #{ pattern: "(" })"#, "unclosed group"),
+    ] {
+        assert_eq!(found(&format!("validate(req.body, {shape})")).matches(words).count(), 1, "{shape}");
+    }
+}
+
+#[test]
 fn an_editor_is_told_the_shapes_of_names_despite_errors_elsewhere() {
     let text = "fn GET(req) { validate(req.query, #{ a: [\"integer\"] }).a.len + missing }";
     let names = names_in("app", &Files::from([(MAIN.into(), text.into())]), &Arc::default(), MAIN);
