@@ -130,7 +130,8 @@ async fn work_before_admission_waits_for_its_turn_and_is_refused_when_that_takes
             scope.begin_with(|| work(&scope)).await.map(|()| scope.begin().now_or_never())
         })
     }));
-    tokio::task::yield_now().await;
+    // Tasks start in order, so all have come to the queue once this one has run.
+    tokio::task::spawn_local(async {}).await.unwrap();
     assert!(done.get() < 5, "{} had no turn", done.get());
     tokio::time::advance(LONGEST_WAIT).await;
     while requests.iter().filter(|request| request.is_finished()).count() == done.get() {

@@ -74,12 +74,6 @@ impl CallSettings {
         self.is_read || matches!(self.method, Method::PUT | Method::DELETE)
     }
 
-    /// Whether a script may get to see the headers of a 2xx reply.
-    #[inline]
-    pub(super) fn keeps_headers(&self) -> bool {
-        self.is_full || self.fail_when.is_some() || super::transcript::is_on()
-    }
-
     /// As in `GET /dishes/{id}`.
     pub fn route(&self) -> String {
         format!("{} {}", self.method, self.path.pattern(&self.params))

@@ -8,7 +8,7 @@ use tokio_rustls::TlsConnector;
 use super::{
     body::ReplyBody,
     error::SendError,
-    head::ReplyHead,
+    head::{ReplyHead, keeps_headers},
     http1::{self, IdleSockets},
     http2,
 };
@@ -68,7 +68,7 @@ impl Connection {
             Self::Http1(socket) => {
                 http1::send(socket, url, idle, request, settings).await.map(|(head, body)| (head, body.into()))
             }
-            Self::Http2(sender) => Box::pin(sender.send(url, request, settings.keeps_headers()))
+            Self::Http2(sender) => Box::pin(sender.send(url, request, keeps_headers(settings)))
                 .await
                 .map(|(head, body)| (head, body.into())),
         }

@@ -5,7 +5,12 @@ use std::collections::BTreeMap;
 use encoding_rs::{Encoding, UTF_8};
 use http::HeaderValue;
 
-use crate::{compression::Compression, text::encoding_of, value::Json};
+use crate::{
+    compression::Compression,
+    service::{settings::CallSettings, transcript},
+    text::encoding_of,
+    value::Json,
+};
 
 pub struct ReplyHead {
     pub status: u16,
@@ -67,6 +72,12 @@ impl ReplyHead {
         let plain_json = (self.media == Media::Json).then_some(HeaderValue::from_static("application/json"));
         self.content_type.as_deref().cloned().or(plain_json)
     }
+}
+
+/// Whether anybody may get to see the headers of a 2xx reply.
+#[inline]
+pub fn keeps_headers(settings: &CallSettings) -> bool {
+    settings.is_full || settings.fail_when.is_some() || transcript::is_on()
 }
 
 /// A value that goes on over several lines, as one line (RFC 9112, section 5.2).

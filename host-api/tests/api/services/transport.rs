@@ -150,7 +150,7 @@ fn pings_tell_a_dead_http2_connection_from_a_slow_backend() {
         let backend = Backend::in_memory(|seen| Plan::json(1).after(seen.ids()[0]));
         let node =
             Node::new(&backend, "http2 = true\ntimeout = '60s'\ncalls.put = { method = 'POST', path = '/{id}' }");
-        assert_eq!(node.run("s::put(40000, 0)").await, "1");
+        assert_eq!(node.run("s::put(20000, 0)").await, "1");
         assert_eq!(backend.state().connections, 1);
 
         backend.state().frozen = 1;

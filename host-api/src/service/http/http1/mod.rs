@@ -27,7 +27,7 @@ use writer::{RequestWriter, WriteState};
 
 use super::{
     error::{SendError, connection_broke},
-    head::{Media, ReplyHead},
+    head::{Media, ReplyHead, keeps_headers},
 };
 use crate::service::{
     outgoing::Outgoing,
@@ -43,7 +43,7 @@ pub async fn send(
     request: &Outgoing,
     settings: &CallSettings,
 ) -> Result<(ReplyHead, BodyReader), SendError> {
-    let (is_full, spellings) = (settings.keeps_headers(), &settings.header_spellings[..]);
+    let (is_full, spellings) = (keeps_headers(settings), &settings.header_spellings[..]);
     let mut writer = RequestWriter::new(spellings);
     let mut waiting =
         AwaitingReply { socket: Some(socket), partial: Vec::new(), is_sent: false, method: &request.method, idle };
