@@ -1,14 +1,11 @@
 //! From a message's bytes to JSON text.
-//!
-//! Fields may come in any order, and more than once. So a message is first cut into runs of one field each, and then
-//! written field by field.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use prost_reflect::{FieldDescriptor, Kind, Value as Declared};
-use smallvec::{SmallVec, smallvec};
 
 use super::{
     MAX_NESTING,
+    records::Records,
     schema::{Field, Form, Integer, Message, Schema, Type},
     well_known::NULL_VALUE,
     wire::{self, Malformed, Record},
@@ -23,24 +20,11 @@ pub(super) struct Decoder<'s> {
     /// A few bytes can stand for a message with many defaults, so the text has a limit of its own.
     limit: usize,
     depth: usize,
-    /// Those of each message that is being written, outermost first.
-    runs: Vec<Run>,
 }
-
-/// Records of one field that follow each other, as a range of their message.
-#[derive(Clone, Copy)]
-struct Run {
-    field: u32,
-    start: u32,
-    end: u32,
-}
-
-/// Where a field's runs are in `Decoder::runs`.
-type Runs = std::ops::Range<usize>;
 
 impl<'s> Decoder<'s> {
     pub fn new(schema: &'s Schema, size: usize, limit: usize) -> Self {
-        Self { schema, out: Vec::with_capacity((size * 3 + 64).min(limit)), limit, depth: 0, runs: Vec::new() }
+        Self { schema, out: Vec::with_capacity((size * 3 + 64).min(limit)), limit, depth: 0 }
     }
 
     pub fn message(&mut self, message: &Message, bytes: &[u8]) -> Result<(), Malformed> {
@@ -71,117 +55,61 @@ impl<'s> Decoder<'s> {
 
     /// Writes each field with a comma after it.
     pub fn fields(&mut self, message: &Message, bytes: &[u8], has_keys: bool) -> Result<(), Malformed> {
-        let first = self.runs.len();
-        self.cut_into_runs(message, bytes)?;
-        let mut next = first;
+        let mut records = Records::of(message, bytes)?;
         for (place, field) in message.fields.iter().enumerate() {
-            let from = next;
-            while self.runs.get(next).is_some_and(|run| run.field as usize == place) {
-                next += 1;
-            }
-            if from == next && field.default.is_none() {
+            let default = field.default.as_ref().filter(|_| !records.is_at(place));
+            if default.is_none() && !records.is_at(place) {
                 continue;
             }
             if has_keys {
                 field.key.append_to(&mut self.out);
             }
-            match &field.default {
-                Some(default) if from == next => self.out.extend_from_slice(default),
-                _ => self.field(field, bytes, from..next)?,
+            match default {
+                Some(default) => self.out.extend_from_slice(default),
+                None => self.field(field, place, &mut records)?,
             }
             self.out.push(b',');
         }
-        self.runs.truncate(first);
         Ok(())
     }
 
-    /// Appends the runs that count, in the order of their fields.
-    fn cut_into_runs(&mut self, message: &Message, bytes: &[u8]) -> Result<(), Malformed> {
-        let (first, mut rest, mut is_sorted) = (self.runs.len(), bytes, true);
-        // For each oneof: its last member, and since where no other has come.
-        let mut chosen: SmallVec<[(u32, u32); 4]> = smallvec![(u32::MAX, 0); message.oneofs];
-        let mut last = Run { field: 0, start: 0, end: u32::MAX };
-        while !rest.is_empty() {
-            let start = (bytes.len() - rest.len()) as u32;
-            let record = wire::read_record(&mut rest)?;
-            let Some(place) = message.place_of(record.number) else { continue };
-            let (field, run) =
-                (&message.fields[place], Run { field: place as u32, start, end: (bytes.len() - rest.len()) as u32 });
-            if !field.takes(record.wire_type) {
-                continue;
-            }
-            if let Some(oneof) = field.oneof.filter(|oneof| chosen[*oneof].0 != run.field) {
-                chosen[oneof] = (run.field, start);
-            }
-            match self.runs.last_mut() {
-                Some(open) if last.field == run.field && last.end == start => open.end = run.end,
-                _ => self.runs.push(run),
-            }
-            (is_sorted, last) = (is_sorted && last.field <= run.field, run);
+    /// Takes all of the field's records, of which there must be one at least.
+    #[inline(always)]
+    fn field(&mut self, field: &Field, place: usize, records: &mut Records<'_>) -> Result<(), Malformed> {
+        let (opener, closer) = if field.form == Form::Map { (b'{', b'}') } else { (b'[', b']') };
+        if field.form == Form::Single {
+            let first = records.take()?;
+            return match records.is_at(place) {
+                false => self.value(field.kind, first),
+                true => self.repeated_single(field.kind, first, place, records),
+            };
         }
-        if message.oneofs > 0 {
-            let is_replaced =
-                |run: &mut Run| message.fields[run.field as usize].oneof.is_some_and(|at| run.start < chosen[at].1);
-            self.runs.extract_if(first.., is_replaced).for_each(drop);
-        }
-        if !is_sorted {
-            self.runs[first..].sort_by_key(|run| run.field);
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn field(&mut self, field: &Field, bytes: &[u8], runs: Runs) -> Result<(), Malformed> {
-        match (field.form, field.kind) {
-            (Form::Single, _) => self.single(field.kind, bytes, runs),
-            (Form::Map, Type::Message(entry)) => {
-                self.out.push(b'{');
-                let entry = &self.schema.messages[entry];
-                self.each_record(bytes, runs, |decoder, record| decoder.entry(entry, record.bytes))?;
-                self.close(b'}');
-                Ok(())
-            }
-            _ => {
-                self.out.push(b'[');
-                self.each_record(bytes, runs, |decoder, record| decoder.items(field.kind, record))?;
-                self.close(b']');
-                Ok(())
+        self.out.push(opener);
+        while records.is_at(place) {
+            match (field.form, field.kind, records.take()?) {
+                (Form::Map, Type::Message(entry), record) => self.entry(&self.schema.messages[entry], record.bytes)?,
+                (_, kind, record) => self.items(kind, record)?,
             }
         }
-    }
-
-    #[inline]
-    fn each_record<'a>(
-        &mut self,
-        bytes: &'a [u8],
-        runs: Runs,
-        mut visit: impl FnMut(&mut Self, Record<'a>) -> Result<(), Malformed>,
-    ) -> Result<(), Malformed> {
-        for run in runs {
-            let mut rest = &bytes[self.runs[run].start as usize..self.runs[run].end as usize];
-            while !rest.is_empty() {
-                visit(self, wire::read_record(&mut rest)?)?;
-            }
-        }
+        self.close(closer);
         Ok(())
     }
 
     /// Of several scalars the last counts. Several messages are merged, which is what joining their bytes does.
-    #[inline]
-    fn single(&mut self, kind: Type, bytes: &[u8], runs: Runs) -> Result<(), Malformed> {
-        let (mut last, mut earlier) = (Record::default(), Vec::new());
-        self.each_record(bytes, runs, |_, record| {
-            if !last.bytes.is_empty() && matches!(kind, Type::Message(_) | Type::Group(_)) {
-                earlier.extend_from_slice(last.bytes);
-            }
-            last = record;
-            Ok(())
-        })?;
-        if !earlier.is_empty() {
-            earlier.extend_from_slice(last.bytes);
-            return self.value(kind, Record { bytes: &earlier, ..last });
+    #[cold]
+    fn repeated_single<'a>(
+        &mut self,
+        kind: Type,
+        mut last: Record<'a>,
+        place: usize,
+        records: &mut Records<'a>,
+    ) -> Result<(), Malformed> {
+        let mut joined = matches!(kind, Type::Message(_) | Type::Group(_)).then(|| last.bytes.to_vec());
+        while records.is_at(place) {
+            last = records.take()?;
+            joined.iter_mut().for_each(|joined| joined.extend_from_slice(last.bytes));
         }
-        self.value(kind, last)
+        self.value(kind, Record { bytes: joined.as_deref().unwrap_or(last.bytes), ..last })
     }
 
     /// One item of a list, or all that are packed in one record.
@@ -214,7 +142,7 @@ impl<'s> Decoder<'s> {
         if self.out.len() > self.limit { Err(TOO_LARGE) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, kind: Type, Record { bits, bytes, .. }: Record<'_>) -> Result<(), Malformed> {
         let out = &mut self.out;
         match kind {

@@ -15,7 +15,7 @@ use crate::{
     Error, ErrorKind, Result, Value,
     diagnostic::did_you_mean,
     shape::{Shape, Signature},
-    value::Json,
+    value::{Json, Str},
 };
 
 /// Before each message: whether it is compressed, and its length.
@@ -187,6 +187,7 @@ impl GrpcBatch {
         let fields = request.as_map()?;
         let given = fields.get(&self.param)?;
         let id = match self.method.request().fields[self.into].kind {
+            Type::Integer(integer) if given.as_int().is_some_and(|int| integer.range().contains(&int.into())) => given,
             Type::Integer(integer) => {
                 let int = integer_of(integer, &given).ok()?;
                 i64::try_from(int).map_or_else(|_| int.to_string().into(), Value::Int)
@@ -202,10 +203,8 @@ impl GrpcBatch {
         }
         let is_other = |name: &str, value: &Value| name != self.param && !value.is_unit();
         if let (Value::Map(given), Some(usual @ Value::Map(known))) = (request, usual) {
-            let mut others = given.iter().filter(|(name, value)| is_other(name, value));
-            let is_next =
-                |(name, value): (_, &Value)| others.next().is_some_and(|it| it.0 == name && it.1.is_same(value));
-            if known.iter().all(is_next) && others.next().is_none() {
+            let is_given = |(name, value): (&Str, &Value)| given.get(name).is_some_and(|it| it.is_same(value));
+            if fields.len() == usual.as_map()?.len() + 1 && known.iter().all(is_given) {
                 return Some((usual.clone(), id));
             }
         }

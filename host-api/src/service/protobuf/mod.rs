@@ -5,6 +5,7 @@
 mod decode;
 mod encode;
 mod method;
+mod records;
 mod schema;
 mod shapes;
 mod well_known;

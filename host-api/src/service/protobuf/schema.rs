@@ -3,7 +3,10 @@
 use foldhash::HashMap;
 use prost_reflect::{DescriptorPool, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
 
-use super::{well_known::WellKnown, wire};
+use super::{
+    well_known::WellKnown,
+    wire::{self, Record},
+};
 use crate::value::Snippet;
 
 pub(crate) struct Schema {
@@ -29,6 +32,7 @@ pub(super) struct Field {
     pub descriptor: FieldDescriptor,
     pub number: u32,
     pub kind: Type,
+    wire_type: u8,
     pub form: Form,
     pub oneof: Option<usize>,
     /// `"name":`
@@ -103,14 +107,17 @@ impl Message {
         }
     }
 
-    #[inline]
-    pub fn place_of(&self, number: u32) -> Option<usize> {
+    /// The place of a record's field. One of the wrong wire type has none, so it is skipped as an unknown field is.
+    #[inline(always)]
+    pub fn place_of(&self, &Record { number, wire_type, .. }: &Record<'_>) -> Option<usize> {
         // Most messages number their fields from 1, with no gaps.
         let likely = number as usize - 1;
-        match self.fields.get(likely) {
-            Some(field) if field.number == number => Some(likely),
-            _ => self.fields.binary_search_by_key(&number, |field| field.number).ok(),
-        }
+        let place = match self.fields.get(likely) {
+            Some(field) if field.number == number => likely,
+            _ => self.fields.binary_search_by_key(&number, |field| field.number).ok()?,
+        };
+        let field = &self.fields[place];
+        (wire_type == field.wire_type || field.form == Form::List && wire_type == wire::DELIMITED).then_some(place)
     }
 
     #[inline]
@@ -154,17 +161,12 @@ impl Field {
             number: descriptor.number(),
             key: Snippet::new(format!("\"{}\":", descriptor.name()).as_bytes()),
             default: is_filled_in.then(|| super::decode::default_of(&descriptor)),
+            wire_type: kind.wire_type(),
             kind,
             form,
             oneof,
             descriptor,
         }
-    }
-
-    /// Whether a record of this wire type can be this field's. Any other is skipped, as an unknown field is.
-    #[inline]
-    pub fn takes(&self, wire_type: u8) -> bool {
-        wire_type == self.kind.wire_type() || self.form == Form::List && wire_type == wire::DELIMITED
     }
 }
 
