@@ -16,25 +16,58 @@ use super::{add_held, remove_held};
 /// Small blocks come in multiples of this size and with this alignment, so that any of a class will do.
 const STEP: usize = 16;
 const CLASSES: usize = 32;
-const KEPT_PER_CLASS: u32 = 32;
+const KEPT_BYTES: usize = 2 << 20;
 
 /// Memory limits work only in a program that makes this its `#[global_allocator]`.
 pub struct CountingAllocator;
 
-/// Freed blocks of one size, each starting with a pointer to the next.
 struct Freed {
-    last: Cell<*mut u8>,
-    room: Cell<u32>,
+    /// For each class, the block that was freed last. Each starts with a pointer to the one before it.
+    last: [Cell<*mut u8>; CLASSES],
+    /// How many more bytes may be kept.
+    room: Cell<usize>,
 }
 
 thread_local! {
-    static FREED: [Freed; CLASSES] =
-        const { [const { Freed { last: Cell::new(ptr::null_mut()), room: Cell::new(0) } }; CLASSES] };
+    static FREED: Freed = const { Freed { last: [const { Cell::new(ptr::null_mut()) }; CLASSES], room: Cell::new(0) } };
 }
 
-/// Lets this thread keep up to 264 KiB of freed blocks. They are never given back, so it is for threads that last.
+/// Lets this thread keep freed blocks. They are not given back when it ends, so it is for threads that last.
 pub fn reuse_freed_blocks() {
-    FREED.with(|classes| classes.iter().for_each(|freed| freed.room.set(KEPT_PER_CLASS)));
+    FREED.with(|freed| freed.room.set(KEPT_BYTES));
+}
+
+/// Gives the blocks that this thread keeps back to mimalloc.
+pub(crate) fn release_freed_blocks() {
+    for class in 0..CLASSES {
+        let layout = Layout::from_size_align(size_of_class(class), STEP).expect("it is small");
+        while let Some(block) = take_freed(class) {
+            // SAFETY: mimalloc made it with this layout, and it is in no list any more.
+            unsafe { MiMalloc.dealloc(block, layout) }
+        }
+    }
+}
+
+#[inline(always)]
+fn take_freed(class: usize) -> Option<*mut u8> {
+    FREED.with(|Freed { last, room }| {
+        let block = Some(last[class].get()).filter(|block| !block.is_null())?;
+        // SAFETY: `dealloc` wrote the pointer there.
+        let next = unsafe { block.cast::<*mut u8>().read() };
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it is only a hint, for any address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(next.cast());
+        }
+        last[class].set(next);
+        room.set(room.get() + size_of_class(class));
+        Some(block)
+    })
+}
+
+#[inline(always)]
+fn size_of_class(class: usize) -> usize {
+    (class + 1) * STEP
 }
 
 #[inline(always)]
@@ -45,7 +78,7 @@ fn class_of(layout: Layout) -> Option<usize> {
 /// What mimalloc is asked for.
 #[inline(always)]
 fn rounded(layout: Layout) -> Layout {
-    class_of(layout).and_then(|class| Layout::from_size_align((class + 1) * STEP, STEP).ok()).unwrap_or(layout)
+    class_of(layout).and_then(|class| Layout::from_size_align(size_of_class(class), STEP).ok()).unwrap_or(layout)
 }
 
 // SAFETY: every block comes from mimalloc, with the `rounded` layout of what was asked for, and goes back with the
@@ -54,18 +87,8 @@ unsafe impl GlobalAlloc for CountingAllocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         add_held(layout.size());
-        let kept = class_of(layout).and_then(|class| {
-            FREED.with(|classes| {
-                let Freed { last, room } = &classes[class];
-                let block = Some(last.get()).filter(|block| !block.is_null())?;
-                // SAFETY: `dealloc` wrote the pointer there.
-                last.set(unsafe { block.cast::<*mut u8>().read() });
-                room.set(room.get() + 1);
-                Some(block)
-            })
-        });
         // SAFETY: the caller's promises are passed on.
-        kept.unwrap_or_else(|| unsafe { MiMalloc.alloc(rounded(layout)) })
+        class_of(layout).and_then(take_freed).unwrap_or_else(|| unsafe { MiMalloc.alloc(rounded(layout)) })
     }
 
     #[inline]
@@ -79,11 +102,10 @@ unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         remove_held(layout.size());
         let kept = class_of(layout).and_then(|class| {
-            FREED.with(|classes| {
-                let Freed { last, room } = &classes[class];
-                room.set(room.get().checked_sub(1)?);
+            FREED.with(|Freed { last, room }| {
+                room.set(room.get().checked_sub(size_of_class(class))?);
                 // SAFETY: the block is ours again, with room and alignment for a pointer.
-                unsafe { block.cast::<*mut u8>().write(last.replace(block)) };
+                unsafe { block.cast::<*mut u8>().write(last[class].replace(block)) };
                 Some(())
             })
         });
@@ -127,6 +149,10 @@ mod tests {
             }
             held[index].resize(size, index as u8);
             held[index].shrink_to_fit();
+            if dice.u8(..) == 0 {
+                super::release_freed_blocks();
+                assert_eq!(super::FREED.with(|freed| freed.room.get()), super::KEPT_BYTES);
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ mod charge;
 
 use std::{cell::Cell, sync::Arc};
 
+pub(crate) use allocator::release_freed_blocks;
 pub use allocator::{CountingAllocator, reuse_freed_blocks};
 pub(crate) use charge::{Charge, DeferredCharge};
 

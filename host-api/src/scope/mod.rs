@@ -241,6 +241,7 @@ impl Drop for Scope {
 /// Gives this thread's free pages back to the system, which an idle thread would never do itself.
 pub fn return_free_memory() {
     crate::value::shrink_document_slots();
+    crate::budget::release_freed_blocks();
     mimalloc::collect(true);
 }
 
