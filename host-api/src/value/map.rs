@@ -39,8 +39,12 @@ impl Map {
     /// Asks for the value of each key in turn, and puts it straight in its place.
     #[inline(always)]
     pub fn fill(shape: &Rc<Shape>, value_of: impl FnMut(usize) -> Value) -> Rc<Self> {
-        let mut shared =
-            Rc::new(Self { entries: Entries::Shaped(shape.clone(), SmallVec::new()), depth: 0, is_caseless: false });
+        // Unlike `new`, this allocates first, so the map is not built on the stack and then copied.
+        let mut shared = Rc::new_cyclic(|_| Self {
+            entries: Entries::Shaped(shape.clone(), SmallVec::new()),
+            depth: 0,
+            is_caseless: false,
+        });
         if let Some(Self { entries: Entries::Shaped(_, values), depth, .. }) = Rc::get_mut(&mut shared) {
             values.reserve_exact(shape.keys.len());
             (0..shape.keys.len()).map(value_of).for_each(|value| values.push(value));

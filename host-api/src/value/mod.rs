@@ -295,6 +295,16 @@ impl Value {
         }
     }
 
+    /// As [`as_str`](Self::as_str), but only where that copies nothing.
+    #[inline(always)]
+    pub fn as_plain_str(&self) -> Option<&str> {
+        match self {
+            Self::Str(text) => Some(text),
+            Self::Json(json) => json.as_plain_str(),
+            _ => None,
+        }
+    }
+
     /// A string that can be kept, or changed.
     pub fn to_str(&self) -> Option<Str> {
         match self {

@@ -40,7 +40,7 @@ impl<T> Poller<T> {
     #[inline(always)]
     pub fn new<F: FnMut(&mut Context<'_>) -> Poll<T> + 'static>(function: F) -> Self {
         let header = Header { poll: Block::<T, F>::poll, free: Block::<T, F>::free };
-        Self(NonNull::from(Box::leak(Box::new(Block { header, function }))).cast(), PhantomData)
+        Self(NonNull::from(Box::leak(Box::write(Box::new_uninit(), Block { header, function }))).cast(), PhantomData)
     }
 
     #[inline(always)]

@@ -26,7 +26,7 @@ impl<D: ?Sized> Thin<D> {
         }
 
         let header = Header { count: Cell::new(1), object: Cell::new(None), free: free::<D, T> };
-        let block = NonNull::from(Box::leak(Box::new(Block { header, value })));
+        let block = NonNull::from(Box::leak(Box::write(Box::new_uninit(), Block { header, value })));
         // SAFETY: it was just allocated, and is only ever shared.
         let shared = unsafe { block.as_ref() };
         shared.header.object.set(Some(erase(&shared.value).into()));

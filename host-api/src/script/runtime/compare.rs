@@ -94,15 +94,15 @@ pub fn order_texts(left: &Value, right: &Value) -> Result<Ordering> {
     Ok(left.cmp(&right))
 }
 
-#[inline]
+#[inline(always)]
 pub fn are_equal(left: &Value, right: &Value) -> Result<bool> {
-    if left.kind() != Kind::Str || right.kind() != Kind::Str {
-        return are_others_equal(left, right);
+    match (left.as_plain_str(), right.as_plain_str()) {
+        (Some(left), Some(right)) => Ok(left.len() == right.len() && budget::scan(left.len()).map(|()| left == right)?),
+        _ => are_others_equal(left, right),
     }
-    let (left, right) = (left.as_str().unwrap_or_default(), right.as_str().unwrap_or_default());
-    Ok(left.len() == right.len() && budget::scan(left.len()).map(|()| left == right)?)
 }
 
+#[inline(never)]
 fn are_others_equal(left: &Value, right: &Value) -> Result<bool> {
     Ok(match (left.kind(), right.kind()) {
         (Kind::Unit, other) | (other, Kind::Unit) => other == Kind::Unit,

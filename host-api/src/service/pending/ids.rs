@@ -6,7 +6,8 @@ use std::{
 };
 
 use bytes::BytesMut;
-use foldhash::{HashMap, HashMapExt};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use crate::{
     Result, Value,
@@ -27,13 +28,10 @@ pub enum Id {
     Text(Str),
 }
 
-pub struct Ids {
-    slots: Vec<IdSlot>,
-    slot_of: HashMap<Id, u32>,
-}
+/// An id's slot is its index.
+pub struct Ids(IndexMap<Id, IdSlot, RandomState>);
 
 struct IdSlot {
-    id: Id,
     /// It is a string in a JSON body.
     is_quoted: bool,
     /// The calls that want it. An id that none wants is not sent, so once this is 0 no call may join it.
@@ -102,57 +100,54 @@ impl Hash for Id {
 
 impl Ids {
     pub fn new(max: usize) -> Self {
-        let room = max.min(112);
-        Self { slots: Vec::with_capacity(room), slot_of: HashMap::with_capacity(room) }
+        Self(IndexMap::with_capacity_and_hasher(max.min(112), RandomState::default()))
     }
 
     /// Only for a batch that has not been sent. Returns the id's slot.
     #[inline]
     pub fn add(&mut self, id: &Id, is_quoted: bool) -> u32 {
-        let slot = *self.slot_of.entry(id.clone()).or_insert_with(|| {
-            self.slots.push(IdSlot { id: id.clone(), is_quoted, members: 0 });
-            self.slots.len() as u32 - 1
-        });
-        self.slots[slot as usize].members += 1;
+        let entry = self.0.entry(id.clone());
+        let slot = entry.index() as u32;
+        entry.or_insert(IdSlot { is_quoted, members: 0 }).members += 1;
         slot
     }
 
     /// Adds a member to a slot that still has some.
     pub fn rejoin(&mut self, slot: u32) -> bool {
-        let members = &mut self.slots[slot as usize].members;
+        let members = &mut self.0[slot as usize].members;
         *members += u32::from(*members > 0);
         *members > 0
     }
 
     pub fn rejoin_id(&mut self, id: &Id) -> Option<u32> {
-        self.slot_of.get(id).copied().filter(|slot| self.rejoin(*slot))
+        self.slot_of(id).map(|slot| slot as u32).filter(|slot| self.rejoin(*slot))
     }
 
     #[inline]
     pub fn leave(&mut self, slot: u32) {
-        self.slots[slot as usize].members -= 1;
+        self.0[slot as usize].members -= 1;
     }
 
     #[inline]
     pub fn has_one_member(&self, slot: u32) -> bool {
-        self.slots[slot as usize].members == 1
+        self.0[slot as usize].members == 1
     }
 
     /// The ids that some call still wants, each with its slot.
     pub fn wanted(&self) -> impl Iterator<Item = (u32, &Id)> {
-        (0..).zip(&self.slots).filter(|(_, slot)| slot.members > 0).map(|(index, slot)| (index, &slot.id))
+        (0..).zip(&self.0).filter(|(_, (_, slot))| slot.members > 0).map(|(index, (id, _))| (index, id))
     }
 
     /// The text for the placeholder, and how many ids are in it.
     pub fn write(&self, placeholder: &Placeholder) -> (BytesMut, u32) {
-        let (mut out, mut count, mut digits) = (BytesMut::with_capacity(self.slots.len() * 8), 0, itoa::Buffer::new());
-        for slot in self.slots.iter().filter(|slot| slot.members > 0) {
+        let (mut out, mut count, mut digits) = (BytesMut::with_capacity(self.0.len() * 8), 0, itoa::Buffer::new());
+        for (id, slot) in self.0.iter().filter(|(_, slot)| slot.members > 0) {
             if count > 0 {
                 out.extend_from_slice(placeholder.separator.as_bytes());
             }
             count += 1;
-            let text = slot.id.text(&mut digits);
-            match slot.id {
+            let text = id.text(&mut digits);
+            match id {
                 _ if placeholder.is_json && slot.is_quoted => {
                     let mut quoted = Vec::new();
                     write_json_string(&mut quoted, text);
@@ -166,16 +161,16 @@ impl Ids {
     }
 
     pub fn slot_count(&self) -> usize {
-        self.slots.len()
+        self.0.len()
     }
 
     #[inline]
     pub fn slot_of(&self, id: &Id) -> Option<usize> {
-        self.slot_of.get(id).map(|slot| *slot as usize)
+        self.0.get_index_of(id)
     }
 
     /// In the order of their slots.
     pub fn all(&self) -> impl Iterator<Item = &Id> {
-        self.slots.iter().map(|slot| &slot.id)
+        self.0.keys()
     }
 }

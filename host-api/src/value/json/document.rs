@@ -95,7 +95,7 @@ pub enum Source<'a> {
 
 impl Document {
     /// Also gives the place of its root.
-    #[inline]
+    #[inline(always)]
     pub fn scan(source: Source<'_>, processor: Processor) -> Result<(Self, usize), JsonError> {
         let (text, owner, was_read) = match source {
             Source::Copied(text) => (text, None, None),
@@ -234,8 +234,9 @@ impl Drop for Document {
             fence(Ordering::Acquire);
             // SAFETY: nothing else refers to the block, which was a `Vec` of this capacity.
             unsafe {
-                let header = self.0.read();
-                drop(Vec::from_raw_parts(self.0.cast::<Entry>().as_ptr(), 0, header.capacity));
+                let capacity = self.header().capacity;
+                self.0.drop_in_place();
+                drop(Vec::from_raw_parts(self.0.cast::<Entry>().as_ptr(), 0, capacity));
             }
         }
     }

@@ -108,16 +108,19 @@ pub fn shrink() {
 impl LocalJson {
     #[inline(always)]
     pub(super) fn hold(document: Document, place: usize, tag: Tag) -> Self {
-        with_slots(|slots| {
-            let index = slots.first_free;
-            if index as usize == slots.all.len() {
-                slots.grow();
-            }
-            let slot = &mut slots.all[index as usize];
-            (slots.first_free, slots.taken) = (slot.count, slots.taken + 1);
-            (slot.opened, slot.count) = (Some(document.open()), 1);
-            Self::new(index, place, tag)
-        })
+        with_slots(
+            #[inline(always)]
+            |slots| {
+                let index = slots.first_free;
+                if index as usize == slots.all.len() {
+                    slots.grow();
+                }
+                let slot = &mut slots.all[index as usize];
+                (slots.first_free, slots.taken) = (slot.count, slots.taken + 1);
+                (slot.opened, slot.count) = (Some(document.open()), 1);
+                Self::new(index, place, tag)
+            },
+        )
     }
 
     #[inline(always)]
@@ -195,6 +198,13 @@ impl LocalJson {
     #[inline]
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         (self.kind() == Kind::Str).then(|| self.view().string(self.place()))
+    }
+
+    /// A string that needs no decoding.
+    #[inline(always)]
+    pub(in crate::value) fn as_plain_str(&self) -> Option<&str> {
+        let quoted = (self.tag() == Tag::PlainStr).then(|| self.text())?;
+        quoted.get(1..quoted.len() - 1)
     }
 
     /// A string as one that knows where its characters are, without making it anew at each step of a loop.

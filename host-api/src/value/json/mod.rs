@@ -67,7 +67,7 @@ impl Json {
     }
 
     /// As [`parse`](Self::parse), keeping a copy of the text.
-    #[inline(always)]
+    #[inline(never)]
     pub fn parse_copy(text: &[u8]) -> Result<Self, JsonError> {
         Self::scan(Source::Copied(text), Processor::best())
     }
