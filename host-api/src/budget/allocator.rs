@@ -1,6 +1,6 @@
 //! An allocator that counts bytes for the request that is running.
 //!
-//! On a worker it also hands out the small blocks that were freed last. mimalloc goes through a whole page before it
+//! On a worker it also hands out the blocks that were freed last. mimalloc goes through a whole page before it
 //! reuses one, so short-lived values would push what requests still need out of the processor's cache.
 
 use std::{
@@ -13,9 +13,12 @@ use mimalloc::MiMalloc;
 
 use super::{add_held, remove_held};
 
-/// Small blocks come in multiples of this size and with this alignment, so that any of a class will do.
+/// Blocks that are kept come in multiples of this size and with this alignment, so that any of a class will do.
 const STEP: usize = 16;
-const CLASSES: usize = 32;
+/// Up to this size each step is a class. Past it there are four to each doubling, as in mimalloc.
+const SMALL: usize = 512;
+const LARGEST_KEPT: usize = 64 << 10;
+const CLASSES: usize = SMALL / STEP + 4 * (LARGEST_KEPT / SMALL).ilog2() as usize;
 const KEPT_BYTES: usize = 2 << 20;
 
 /// Memory limits work only in a program that makes this its `#[global_allocator]`.
@@ -67,12 +70,23 @@ fn take_freed(class: usize) -> Option<*mut u8> {
 
 #[inline(always)]
 fn size_of_class(class: usize) -> usize {
-    (class + 1) * STEP
+    match class.checked_sub(SMALL / STEP) {
+        None => (class + 1) * STEP,
+        Some(large) => (SMALL / 4 * (5 + large % 4)) << (large / 4),
+    }
 }
 
 #[inline(always)]
 fn class_of(layout: Layout) -> Option<usize> {
-    Some(layout.size().wrapping_sub(1) / STEP).filter(|class| *class < CLASSES && layout.align() <= STEP)
+    match layout.size().wrapping_sub(1) {
+        _ if layout.align() > STEP => None,
+        last @ ..SMALL => Some(last / STEP),
+        last @ ..LARGEST_KEPT => {
+            let doublings = (last / SMALL).ilog2() as usize;
+            Some(SMALL / STEP + 4 * doublings + (last >> doublings) / (SMALL / 4) % 4)
+        }
+        _ => None,
+    }
 }
 
 /// What mimalloc is asked for.
@@ -137,13 +151,24 @@ unsafe impl GlobalAlloc for CountingAllocator {
 
 #[cfg(test)]
 mod tests {
+    use super::{CLASSES, LARGEST_KEPT, Layout, class_of, size_of_class};
+
+    #[test]
+    fn each_size_has_the_smallest_class_that_holds_it() {
+        for size in 1..=LARGEST_KEPT + 1 {
+            let smallest = (0..CLASSES).find(|class| size_of_class(*class) >= size);
+            assert_eq!(class_of(Layout::array::<u8>(size).unwrap()), smallest, "{size}");
+        }
+        assert_eq!(size_of_class(CLASSES - 1), LARGEST_KEPT);
+    }
+
     #[test]
     fn blocks_keep_their_content_however_they_are_reused_and_resized() {
         super::reuse_freed_blocks();
         let (mut dice, mut held) = (fastrand::Rng::with_seed(1), vec![Vec::<u8>::new(); 200]);
-        for _ in 0..20_000 {
-            let (index, size) = (dice.usize(..held.len()), dice.usize(..700));
-            assert!(held[index].iter().all(|byte| *byte == index as u8));
+        for _ in 0..10_000 {
+            let (index, size) = (dice.usize(..held.len()), dice.usize(..100_000) >> dice.u8(..12));
+            assert!(held[index] == vec![index as u8; held[index].len()]);
             if dice.bool() {
                 held[index] = Vec::new();
             }
