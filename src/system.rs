@@ -16,6 +16,16 @@ pub fn allow_most_open_files() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).or_else(|_| {
         setrlimit(Resource::Nofile, Rlimit { current: current.map(|files| files.max(OPEN_MAX)), maximum })
     });
+    make_room_for_descriptors();
+}
+
+/// Each time that Linux doubles the table of descriptors, it stalls a process with threads for tens of milliseconds.
+/// That would come in the middle of a burst of connections, so it is done once, best before any thread starts.
+fn make_room_for_descriptors() {
+    const USUAL_MOST: u64 = 65_536;
+    let count = getrlimit(Resource::Nofile).current.unwrap_or(USUAL_MOST).min(USUAL_MOST);
+    // If it fails, the table only grows later.
+    let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), count as i32 - 1);
 }
 
 /// Whether a signal is a fault or an `abort` of the thread that got it. Any other lands on a thread by chance.
@@ -102,6 +112,15 @@ mod os {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_table_of_descriptors_is_grown_ahead_of_need() {
+        super::allow_most_open_files();
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap().trim().parse::<u64>().unwrap();
+        assert!(size >= super::getrlimit(super::Resource::Nofile).current.unwrap().min(65_536));
+    }
+
     #[test]
     fn the_figures_are_plausible() {
         let resident = super::resident_bytes().unwrap();

@@ -40,6 +40,7 @@ impl Args {
 
     /// Serves until SIGTERM or SIGINT. The routes of a `demo` join those of the admin address.
     pub fn run_with(self, demo: Option<admin::Routes>, on_start: impl FnOnce(Started<'_>)) -> Result<ExitCode> {
+        crate::system::allow_most_open_files();
         let runtime = server::local_runtime()?;
         let result = runtime.block_on(self.serve(demo, on_start));
         // A name lookup that hangs must not hold up the exit.

@@ -28,7 +28,6 @@ pub struct Listener {
 
 impl Listener {
     pub async fn bind(options: &Options) -> Result<Self> {
-        crate::system::allow_most_open_files();
         let identity = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
         let tls = identity.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
         let socket =

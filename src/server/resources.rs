@@ -15,6 +15,8 @@ use super::WorkerHandle;
 use crate::{live::Live, system};
 
 const PERIOD: Duration = Duration::from_millis(50);
+/// A process that has used less processor time than this since the last check cannot have grown much.
+const LEAST_WORK: Duration = Duration::from_millis(1);
 /// An app that holds less is not the cause, and refusing it would free nothing.
 const NEGLIGIBLE: usize = 1 << 20;
 
@@ -43,7 +45,11 @@ pub(super) fn watch(live: Arc<Live>, workers: Vec<WorkerHandle>) -> Result<()> {
                 last.set_must_free_memory(false);
             }
             refused = found;
+            let checked_at = system::processor_time();
             std::thread::sleep(PERIOD);
+            while refused.is_none() && system::processor_time().saturating_sub(checked_at) < LEAST_WORK {
+                std::thread::sleep(PERIOD);
+            }
         }
     };
     std::thread::Builder::new().name("resources".into()).spawn(monitor).context("cannot start a thread")?;
