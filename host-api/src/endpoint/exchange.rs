@@ -104,11 +104,12 @@ impl Exchange {
         if body.len() > limits.max_body {
             return self.refuse(Problem::too_large(limits.max_body));
         }
+        let runner = self.scope().task_runner();
         let mut work = pin!(self.scope().run(self.clone().handle(body, claims)));
         // An answer that is ready at once needs no timer.
         let mut timer = pin!(None);
         let result = poll_fn(|cx| {
-            if let Poll::Ready(result) = work.as_mut().poll(cx) {
+            if let Poll::Ready(result) = runner.poll(cx, |cx| work.as_mut().poll(cx)) {
                 return Poll::Ready(result);
             }
             if timer.is_none() {
@@ -120,6 +121,7 @@ impl Exchange {
             })
         })
         .await;
+        drop(runner);
         let response = match result {
             Ok(Ok(response)) => response,
             Ok(Err(problem)) => return self.refuse(problem),

@@ -11,6 +11,7 @@ mod deferred_drop;
 mod driver;
 mod extension;
 mod fair_queue;
+mod first_task;
 pub(crate) mod log;
 pub(crate) mod offload;
 mod pace;
@@ -83,6 +84,7 @@ pub struct Scope {
     trace_context: OnceCell<TraceContext>,
     account: account::Account,
     schedule: turn::Schedule,
+    first_task: first_task::FirstTask,
     /// The latest time that the node made one of its calls wait: from when, and until when.
     delay: Cell<Option<(Instant, Instant)>>,
     /// Its code is paused in mid-poll, so nothing else of this request may run.
@@ -110,6 +112,7 @@ impl Scope {
             trace_context: OnceCell::new(),
             account: account::Account::default(),
             schedule: turn::Schedule::default(),
+            first_task: first_task::FirstTask::default(),
             delay: Cell::new(None),
             is_suspended: Cell::new(false),
             queued: Cell::new(0),

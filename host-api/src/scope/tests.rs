@@ -144,6 +144,29 @@ async fn work_before_admission_waits_for_its_turn_and_is_refused_when_that_takes
     assert!(results.iter().flatten().all(|second_turn| *second_turn == Some(true)));
 }
 
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn tasks_end_on_time_whoever_runs_them_and_whenever_their_request_ends() {
+    for (steps, request_millis) in [0, 1, 2, 5].into_iter().flat_map(|steps| [0, 5, 15, 100].map(|at| (steps, at))) {
+        let (scope, start, ends) = (scope(patient()), Instant::now(), Rc::new(RefCell::new(Vec::new())));
+        let mut request = std::pin::pin!(async {
+            for ends in [ends.clone(), ends.clone()] {
+                scope.spawn(async move {
+                    for _ in 0..steps {
+                        tokio::time::sleep(Duration::from_millis(10)).await;
+                    }
+                    ends.borrow_mut().push(start.elapsed().as_millis());
+                });
+            }
+            tokio::time::sleep(Duration::from_millis(request_millis)).await;
+        });
+        let runner = scope.task_runner();
+        poll_fn(|cx| runner.poll(cx, |cx| request.as_mut().poll(cx))).await;
+        drop(runner);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert_eq!(*ends.borrow(), [steps * 10; 2], "beside a request of {request_millis} ms");
+    }
+}
+
 #[tokio::test(flavor = "local")]
 async fn cancelled_work_is_dropped_within_its_scope() {
     struct DropProbe(Rc<Cell<Option<bool>>>);

@@ -126,7 +126,8 @@ impl PendingCall {
             }
             let polled = work.as_mut().poll(cx);
             if polled.is_pending() {
-                self.task.set(self.task.take().or_else(|| Some(cx.waker().clone())));
+                let known = self.task.take().filter(|task| task.will_wake(cx.waker()));
+                self.task.set(known.or_else(|| Some(cx.waker().clone())));
             }
             polled.map(Some)
         })
@@ -155,7 +156,7 @@ impl PendingCall {
                 self.output_holding.set(Some(Holding::of(scope.origin.tenant.clone(), weight)));
             }
             self.output.replace(Some(completion.output));
-            self.wakers.borrow().iter().for_each(Waker::wake_by_ref);
+            self.wakers.borrow().iter().for_each(|waker| scope.wake(waker));
         }
     }
 

@@ -51,7 +51,7 @@ pub(super) fn start(backend: impl Transport, site: &Rc<CallSite>, args: &[Value]
         let (task_pending, site) = (pending.clone(), site.clone());
         let write = (!site.call.settings.is_read).then(BackgroundWork::begin);
         let invalidations = invalidate::plan(&site.call, args);
-        tokio::task::spawn_local(async move {
+        scope.spawn(async move {
             let pending = &task_pending;
             if write.is_some() {
                 pending.run_to_its_end();
