@@ -56,6 +56,19 @@ fn a_large_body_starts_at_once_and_comes_only_as_fast_as_it_is_read() {
 }
 
 #[test]
+fn a_body_of_any_size_that_comes_with_its_head_is_whole() {
+    let body = |size: usize| Vec::from_iter((0..size).map(|at| (at % 251) as u8));
+    let (host, _backend) = serve(move |call| {
+        let size = call.path[1..].parse().unwrap();
+        let head = format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {size}\r\n\r\n");
+        Answer::raw(move |socket| socket.write_all(&[head.as_bytes(), &body(size)].concat()))
+    });
+    for size in [1, 8191, 8192, 20_000, 65_400, 65_536, 70_000, 9000] {
+        assert!(host.get(&format!("/t/{size}")).body == body(size), "{size}");
+    }
+}
+
+#[test]
 fn bytes_headers_and_statuses_pass_untouched() {
     let (host, backend) = serve(|call| match &*call.path {
         "/part" => Answer::json("[1,").status(206).header("content-range", "bytes 0-2/9"),

@@ -86,8 +86,9 @@ impl ReplyBody {
     }
 
     /// The whole body as it was sent, if it came with the head.
-    pub fn take_whole(&mut self) -> Option<Vec<u8>> {
-        if let BodySource::Http1(reader) = &mut self.source { reader.take_whole() } else { None }
+    pub fn take_whole(&mut self) -> Option<Bytes> {
+        let BodySource::Http1(reader) = &mut self.source else { return None };
+        reader.take_whole().map(http1::BodyStart::into_bytes)
     }
 
     /// More of the body as it was sent. Where its length is known, it is read into place with no copy.
@@ -113,7 +114,7 @@ impl ReplyBody {
             if let (BodySource::Http1(reader), true) = (&mut self.source, length.is_some() && all.is_empty())
                 && let Some(whole) = reader.take_whole()
             {
-                return Ok(whole);
+                return Ok(whole.into_vec());
             }
             if needed > LARGE && room.is_none() {
                 room = Box::pin(scope.room_to_receive(length.unwrap_or(limit))).await;

@@ -78,7 +78,7 @@ impl Download {
 
     /// All of it, if that came with the head.
     pub fn take_whole(&mut self) -> Option<Bytes> {
-        self.body.take_whole().map(Bytes::from)
+        self.body.take_whole()
     }
 
     pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {

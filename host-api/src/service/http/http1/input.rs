@@ -3,16 +3,14 @@
 use std::{
     cell::Cell,
     io,
-    pin::{Pin, pin},
-    task::{Context, Poll, Waker},
+    pin::pin,
+    task::{Context, Poll, Waker, ready},
 };
 
-use tokio::{
-    io::{AsyncReadExt, ReadBuf},
-    task::coop::unconstrained,
-};
+use bytes::BufMut;
+use tokio::{io::AsyncReadExt, task::coop::unconstrained};
 
-use crate::service::upstream::BackendSocket;
+use crate::{budget, service::upstream::BackendSocket};
 
 const BUFFER: usize = 64 << 10;
 
@@ -25,22 +23,23 @@ thread_local! {
 pub fn with_buffer<T>(work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     let mut buffer = SPARE.take();
     buffer.clear();
-    buffer.reserve(BUFFER);
+    // If the last one was kept, the request that happens to be running must not pay for the next.
+    budget::uncharged(|| buffer.reserve(BUFFER));
     let output = work(&mut buffer);
     SPARE.set(buffer);
     output
 }
 
-/// Gives `take` the bytes that have arrived. No bytes means that the other end has closed.
+/// Gives `take` the bytes that have arrived, in a buffer that it may keep. No bytes means that the other end has closed.
 #[inline]
 pub fn poll_input<T>(
     socket: &mut dyn BackendSocket,
     cx: &mut Context<'_>,
-    take: impl FnOnce(&[u8]) -> T,
+    take: impl FnOnce(&mut Vec<u8>) -> T,
 ) -> Poll<io::Result<T>> {
     with_buffer(|buffer| {
-        let mut input = ReadBuf::uninit(&mut buffer.spare_capacity_mut()[..BUFFER]);
-        Pin::new(socket).poll_read(cx, &mut input).map_ok(|()| take(input.filled()))
+        ready!(pin!(socket.read_buf(&mut (&mut *buffer).limit(BUFFER))).poll(cx))?;
+        Poll::Ready(Ok(take(buffer)))
     })
 }
 

@@ -21,6 +21,7 @@ use std::{
 use abandoned::AwaitingReply;
 pub use idle::{IdleSockets, LONGEST_IDLE};
 use input::poll_input;
+pub use parse::BodyStart;
 use parse::read_head;
 pub use reader::{BodyReader, LARGE_CHUNK};
 use writer::{RequestWriter, WriteState};
@@ -44,6 +45,7 @@ pub async fn send(
     settings: &CallSettings,
 ) -> Result<(ReplyHead, BodyReader), SendError> {
     let (is_full, spellings) = (keeps_headers(settings), &settings.header_spellings[..]);
+    let is_passed_on = settings.decode == Some(Decode::Stream);
     let mut writer = RequestWriter::new(spellings);
     let mut waiting =
         AwaitingReply { socket: Some(socket), partial: Vec::new(), is_sent: false, method: &request.method, idle };
@@ -63,8 +65,9 @@ pub async fn send(
             waiting.is_sent = writer.state == WriteState::Done;
         }
         loop {
-            let read =
-                poll_input(socket, cx, |input| read_head(input, &mut waiting.partial, &request.method, idle, is_full));
+            let read = poll_input(socket, cx, |input| {
+                read_head(input, &mut waiting.partial, &request.method, idle, is_full, is_passed_on)
+            });
             if let Some(start) = ready!(read).map_err(|error| connection_broke(&error))?? {
                 return Poll::Ready(Ok(start));
             }

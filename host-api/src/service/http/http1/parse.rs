@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use bytes::{Buf, Bytes};
 use http::{HeaderName, HeaderValue, Method};
 
 use super::{
@@ -18,17 +19,46 @@ use crate::{
 
 const LARGEST_HEAD: usize = 256 << 10;
 const MOST_HEADERS: usize = 128;
+/// A body of this size that is passed on keeps the buffer that it was read into, which costs less than a copy.
+const KEEPS_BUFFER: usize = 8 << 10;
 
 /// The head, how its body ends, as much of that as has come, and whether the connection stays open.
-pub type ReplyStart = (ReplyHead, Framing, Vec<u8>, bool);
+pub type ReplyStart = (ReplyHead, Framing, BodyStart, bool);
+
+/// The part of a body that came with its head.
+#[derive(Default)]
+pub struct BodyStart {
+    bytes: Vec<u8>,
+    /// Where it starts in `bytes`.
+    from: usize,
+}
+
+impl BodyStart {
+    pub fn len(&self) -> usize {
+        self.bytes.len() - self.from
+    }
+
+    #[inline]
+    pub fn into_vec(mut self) -> Vec<u8> {
+        self.bytes.drain(..self.from);
+        self.bytes
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        let mut bytes = Bytes::from(self.bytes);
+        bytes.advance(self.from);
+        bytes
+    }
+}
 
 /// `None` until the head is whole; `partial` keeps what has come so far. Informational replies (1xx) are skipped.
 pub fn read_head(
-    input: &[u8],
+    input: &mut Vec<u8>,
     partial: &mut Vec<u8>,
     method: &Method,
     idle: &IdleSockets,
     is_full: bool,
+    is_passed_on: bool,
 ) -> Result<Option<ReplyStart>> {
     if input.is_empty() {
         return Err(connection_broke(&"it was closed before the reply's head had come"));
@@ -37,7 +67,7 @@ pub fn read_head(
     if !earlier.is_empty() {
         earlier.extend_from_slice(input);
     }
-    let mut rest = if earlier.is_empty() { input } else { &earlier };
+    let mut rest = if earlier.is_empty() { &input[..] } else { &earlier };
     loop {
         let mut fields = [const { MaybeUninit::uninit() }; MOST_HEADERS];
         let mut reply = httparse::Response::new(&mut []);
@@ -56,9 +86,14 @@ pub fn read_head(
             status => {
                 let (mut framing, stays_open) = Framing::of(&reply, method)?;
                 idle.set_idle_timeout(framing::idle_timeout(&reply));
-                let mut first = Vec::new();
-                let is_all_used = framing.decode(rest, &mut first);
                 let head = ReplyHead::of(status, reply.headers.iter().map(|field| (field.name, field.value)), is_full);
+                let is_whole = matches!(framing, Framing::Length(length) if length == rest.len() as u64);
+                if is_passed_on && is_whole && earlier.is_empty() && rest.len() >= KEEPS_BUFFER {
+                    let first = BodyStart { from: input.len() - rest.len(), bytes: std::mem::take(input) };
+                    return Ok(Some((head, Framing::Length(0), first, stays_open)));
+                }
+                let mut first = BodyStart::default();
+                let is_all_used = framing.decode(rest, &mut first.bytes);
                 return Ok(Some((head, framing, first, stays_open && is_all_used)));
             }
         }

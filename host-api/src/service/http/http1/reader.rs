@@ -10,7 +10,7 @@ use std::{
 use bytes::{Buf, BufMut, Bytes};
 use tokio::io::AsyncReadExt;
 
-use super::{framing::Framing, idle::IdleSockets, input::poll_input};
+use super::{framing::Framing, idle::IdleSockets, input::poll_input, parse::BodyStart};
 use crate::{
     Result,
     service::{http::error::connection_broke, upstream::BackendSocket},
@@ -25,8 +25,7 @@ pub struct BodyReader {
     /// Where the connection goes back to, if it can be used again.
     pub(super) idle: Option<Rc<IdleSockets>>,
     pub(super) framing: Framing,
-    /// The part of the body that came with the head.
-    pub(super) first: Vec<u8>,
+    pub(super) first: BodyStart,
     /// The rest of a request that was answered early. The body does not end until this has been sent.
     pub(super) unsent: Option<Box<Bytes>>,
     pub(super) is_json: bool,
@@ -40,14 +39,14 @@ impl BodyReader {
 
     /// The whole body, if it came with the head.
     #[inline]
-    pub fn take_whole(&mut self) -> Option<Vec<u8>> {
+    pub fn take_whole(&mut self) -> Option<BodyStart> {
         self.socket.is_none().then(|| std::mem::take(&mut self.first))
     }
 
     /// Adds some more of the body to `out`, or returns `false` at its end.
     pub fn poll_append(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<bool>> {
-        if !self.first.is_empty() {
-            out.append(&mut std::mem::take(&mut self.first));
+        if self.first.len() > 0 {
+            out.append(&mut std::mem::take(&mut self.first).into_vec());
             return Poll::Ready(Ok(true));
         }
         let Some(socket) = &mut self.socket else { return Poll::Ready(Ok(false)) };
@@ -65,8 +64,9 @@ impl BodyReader {
                 if count == 0 { self.framing.close() } else { Ok(true) }
             }
             framing => {
-                let decode =
-                    |input: &[u8]| if input.is_empty() { framing.close() } else { Ok(framing.decode(input, out)) };
+                let decode = |input: &mut Vec<u8>| {
+                    if input.is_empty() { framing.close() } else { Ok(framing.decode(input, out)) }
+                };
                 match ready!(poll_input(&mut **socket, cx, decode)) {
                     Ok(decoded) => decoded,
                     // Many servers close without ending TLS, and so does a connection that is cut. Only JSON,
