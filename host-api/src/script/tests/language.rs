@@ -41,6 +41,17 @@ fn a_long_captured_string_is_not_copied_at_each_call() {
 }
 
 #[test]
+fn a_method_that_reads_a_part_of_a_string_leaves_the_string_alone() {
+    assert_eq!(ok(r#"let s = "abcdef"; let parts = [s[-2..2].split(), s[2..1].split()]; s"#), r#""abcdef""#);
+}
+
+#[test]
+fn a_caught_mistake_is_named_even_if_it_came_out_of_a_call() {
+    let body = "let f = |n| 1 / n; try { f.call(0); } catch (e) { return [e.kind, e.error]; }";
+    assert_eq!(ok(body), r#"["script","ErrorArithmetic"]"#);
+}
+
+#[test]
 fn names_never_collide() {
     let source = "fn row(x) { x } fn get(m) { m.get(\"a\") } const K = 5; fn add(x) { x + K }
         fn main(d) { [[#{ t: 1 }].map(|row| [2].map(|y| row.t + y)), get(#{ a: 1 }), [1].map(add), global::K] }";

@@ -110,7 +110,13 @@ fn is_meant(error: &EvalAltResult, source: &str) -> bool {
 }
 
 fn is_stricter(message: &str) -> bool {
-    ["neither less nor greater than a number", "needs padding"].iter().any(|words| message.contains(words))
+    /// Rhai still lets these take a function's name for the function, which it has deprecated.
+    const BY_NAME: [&str; 11] =
+        ["all", "dedup", "drain", "filter", "index_of", "map", "reduce", "reduce_rev", "retain", "some", "sort"];
+    let is_by_name = message.ends_with("not a value of type `string`")
+        && BY_NAME.iter().any(|method| message.starts_with(&format!("`{method}`: ")));
+    is_by_name
+        || ["neither less nor greater than a number", "needs padding"].iter().any(|words| message.contains(words))
 }
 
 fn to_dynamic(value: &Value) -> Dynamic {

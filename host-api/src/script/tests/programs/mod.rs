@@ -205,20 +205,18 @@ fn generated_programs_agree_with_stock_rhai() {
                 *verdicts.entry(verdict).or_insert(0) += 1;
                 covered.extend(generator.used.into_iter().filter(|_| verdict == Verdict::SameValue));
             }
-            Err(difference) => differences.push(format!("seed {seed}:\n{difference}")),
+            Err(difference) => {
+                // A long search shows what it finds as it goes.
+                println!("seed {seed} differs\n{difference}");
+                differences.push(seed);
+            }
         }
     }
     let is_drawn = |heading: &&str| !heading.ends_with("leaves") && !matches!(*heading, "functions" | "captured");
     let all = forms.iter().filter(|(heading, _)| is_drawn(heading)).flat_map(|(_, forms)| forms);
     let (met, missed): (Vec<&str>, Vec<&str>) = all.partition(|form| covered.contains(**form));
     println!("{verdicts:?}, with {} forms in programs that gave a value", met.len());
-    differences.sort_by_key(String::len);
-    assert!(
-        differences.is_empty(),
-        "{} differ, such as {}",
-        differences.len(),
-        differences[..differences.len().min(3)].join("\n")
-    );
+    assert!(differences.is_empty(), "the programs of these seeds differ: {differences:?}");
     assert!(missed.is_empty(), "never in a program that gave a value: {missed:#?}");
     let share = |verdict| verdicts.get(&verdict).unwrap_or(&0) * 100 / verdicts.values().sum::<usize>();
     assert!(share(Verdict::SameValue) >= 50 && share(Verdict::BothFail) >= 5, "{verdicts:?} say too little");
