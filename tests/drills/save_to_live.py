@@ -106,7 +106,7 @@ def main() -> None:
             time.sleep(2)
             before = host.cpu_seconds()
             time.sleep(5)
-            spent = host.cpu_seconds() - before
+            spent = round(host.cpu_seconds() - before, 3)
             verdict.check(spent <= 0.02, f"5 idle seconds took {spent * 1000:.0f} ms of CPU (at most 20)")
     verdict.exit()
 
