@@ -97,7 +97,13 @@ pub fn caught(error: &Error) -> Value {
         return error.clone().into();
     }
     if error.is_thrown {
-        let kept = Scope::try_current().and_then(|scope| scope.thrown.take()?.downcast::<(String, Value)>().ok());
+        // It stays in the scope, since `throw;` may raise the same error again.
+        let kept = Scope::try_current().and_then(|scope| {
+            let thrown = scope.thrown.take()?;
+            let kept = thrown.downcast_ref::<(String, Value)>().cloned();
+            scope.thrown.set(Some(thrown));
+            kept
+        });
         return match (kept, &error.body) {
             (Some(kept), _) if kept.0 == error.message => kept.1,
             (_, Some(body)) => body.to_value(),

@@ -52,6 +52,14 @@ fn a_caught_mistake_is_named_even_if_it_came_out_of_a_call() {
 }
 
 #[test]
+fn a_value_that_is_thrown_again_keeps_its_type() {
+    for (value, name) in [("0..2", "range"), ("'c'", "char"), ("|| 1", "Fn"), ("2.0", "f64")] {
+        let body = format!("try {{ try {{ throw {value}; }} catch {{ throw; }} }} catch (e) {{ return type_of(e); }}");
+        assert_eq!(ok(&body), format!("\"{name}\""));
+    }
+}
+
+#[test]
 fn names_never_collide() {
     let source = "fn row(x) { x } fn get(m) { m.get(\"a\") } const K = 5; fn add(x) { x + K }
         fn main(d) { [[#{ t: 1 }].map(|row| [2].map(|y| row.t + y)), get(#{ a: 1 }), [1].map(add), global::K] }";
