@@ -5,8 +5,8 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use http::{Request, Response, Uri, header};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
@@ -22,6 +22,10 @@ use weft_host_api::proxy::{Proxy, host_of};
 use crate::tls;
 
 const NOT_AN_ADDRESS: &str = "expected an address such as http://host:port or https://host:port";
+/// Far more than any answer that is meant, so that a wrong address cannot fill the node's memory.
+const LARGEST_BODY: usize = 256 << 20;
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone)]
 pub struct HttpClient(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
@@ -52,10 +56,18 @@ impl HttpClient {
     pub async fn fetch(&self, request: Request<Bytes>, timeout: Duration) -> Result<Response<Bytes>> {
         let exchange = async {
             let (head, body) = self.open(request).await?.into_parts();
-            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+            Ok(Response::from_parts(head, read_body(body, LARGEST_BODY).await?))
         };
         tokio::time::timeout(timeout, exchange).await.map_err(|_| anyhow!("no answer within {timeout:?}"))?
     }
+}
+
+pub async fn read_body(body: impl Body<Error: Into<BoxError>>, most: usize) -> Result<Bytes> {
+    let named = |error: BoxError| match error.is::<LengthLimitError>() {
+        true => anyhow!("the answer is larger than {most} bytes"),
+        false => anyhow!(error),
+    };
+    Ok(Limited::new(body, most).collect().await.map_err(named)?.to_bytes())
 }
 
 /// Sends one request through a proxy, on a connection of its own. Returns once the headers have come.
@@ -112,7 +124,14 @@ pub fn whole_url(text: &str) -> Result<Uri, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::base_url;
+    use super::*;
+
+    #[tokio::test]
+    async fn a_body_past_its_limit_is_refused() {
+        let read = |most| read_body(Full::new(Bytes::from("12345")), most);
+        assert_eq!(read(5).await.unwrap(), "12345");
+        assert_eq!(read(4).await.unwrap_err().to_string(), "the answer is larger than 4 bytes");
+    }
 
     #[test]
     fn an_address_is_read_as_it_is_pasted_and_a_bad_port_is_refused() {

@@ -21,9 +21,14 @@ pub(crate) fn essence(content_type: &str) -> String {
     content_type.split(';').next().unwrap_or("").trim().to_ascii_lowercase()
 }
 
-pub(crate) fn is_json(content_type: &str) -> bool {
-    let essence = essence(content_type);
+pub(crate) fn is_json(essence: &str) -> bool {
     essence == "application/json" || essence.ends_with("+json")
+}
+
+/// Whether it names JSON values, one to a line.
+pub(crate) fn is_json_lines(essence: &str) -> bool {
+    let kind = essence.split_once('/').map_or("", |(_, kind)| kind);
+    matches!(kind.strip_prefix("x-").unwrap_or(kind), "ndjson" | "jsonl" | "jsonlines")
 }
 
 /// What a `Content-Type` says that its text is in, and otherwise UTF-8.

@@ -124,12 +124,11 @@ impl<'a> Request<'a> {
 impl RequestContent {
     fn of(bytes: &Bytes, headers: &HeaderMap) -> Result<Result<Self, Problem>> {
         let content_type = headers.get(header::CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-        let media_type = String::from_utf8_lossy(content_type);
+        let media_type = essence(&String::from_utf8_lossy(content_type));
         if is_json(&media_type) {
             let parse = |text| Json::parse(text).map_err(|error| Problem::bad_request(format!("the body has {error}")));
             return Ok(as_utf8(bytes, encoding_of(content_type)).and_then(parse).map(Self::Json));
         }
-        let media_type = essence(&media_type);
         if media_type == multipart::MEDIA_TYPE {
             let malformed = |problem| Problem::bad_request(format!("the multipart body is malformed: {problem}"));
             return Ok(multipart_parts(bytes, content_type)?.map(Self::Multipart).map_err(malformed));

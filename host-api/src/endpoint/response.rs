@@ -11,7 +11,7 @@ use crate::{
     Error, Result, Value, budget,
     rx::{Observable, Subscription},
     service::{Download, DownloadHandle},
-    text::{essence, relabel_as_utf8},
+    text::{essence, is_json_lines, relabel_as_utf8},
     value::{Opaque, depth_around},
 };
 
@@ -196,7 +196,7 @@ fn serialise(response: Response) -> Result<http::Response<ResponseContent>> {
 fn is_other_than_json((name, values): &(HeaderName, Rc<[HeaderValue]>)) -> bool {
     let names_json = |value: &HeaderValue| {
         let media_type = essence(&String::from_utf8_lossy(value.as_bytes()));
-        media_type.contains("json") && !["ndjson", "jsonl", "json-seq"].iter().any(|many| media_type.contains(many))
+        media_type.contains("json") && !is_json_lines(&media_type) && !media_type.ends_with("json-seq")
     };
     name == header::CONTENT_TYPE && !values.iter().all(names_json)
 }

@@ -19,6 +19,12 @@ const STANDING: Duration = Duration::from_millis(100);
 const GROWTH: Duration = Duration::from_millis(100);
 /// This many entries are no overload however long they wait: they are behind a few slow requests, or a pause.
 const FEW: usize = 4;
+/// Refusing thousands at once would hold up the worker's other apps. So no more than a few, and one in so many of those
+/// that wait, are refused together. More may follow for each that arrives, and as time passes.
+const REFUSED_AT_ONCE: usize = 32;
+const REFUSED_SHARE: usize = 64;
+const REFUSED_PER_ARRIVAL: usize = 3;
+const TIME_PER_REFUSAL: Duration = Duration::from_micros(250);
 
 pub(crate) struct Backlog<T> {
     /// Each with the time at which it came, the oldest first.
@@ -26,11 +32,13 @@ pub(crate) struct Backlog<T> {
     /// The greatest length since it was last empty, and when that was reached.
     peak: Option<(usize, Instant)>,
     last_refusal: Option<Instant>,
+    /// How many may be refused, besides those that the time since the last refusal allows.
+    may_refuse: usize,
 }
 
 impl<T> Default for Backlog<T> {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), peak: None, last_refusal: None }
+        Self { entries: VecDeque::new(), peak: None, last_refusal: None, may_refuse: 0 }
     }
 }
 
@@ -39,12 +47,9 @@ impl<T> Backlog<T> {
         self.entries.is_empty()
     }
 
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
     pub fn push(&mut self, now: Instant, entry: T) {
         self.entries.push_back((now, entry));
+        self.may_refuse = self.may_refuse.saturating_add(REFUSED_PER_ARRIVAL);
         let length = self.entries.len();
         if length == 1 || self.peak.is_none_or(|(peak, _)| length > peak) {
             self.peak = Some((length, now));
@@ -57,16 +62,21 @@ impl<T> Backlog<T> {
         entry.map(|(_, entry)| entry)
     }
 
-    /// An entry that has waited too long, and must be refused.
+    /// An entry that has waited too long, and is to be refused now.
     pub fn pop_expired(&mut self, now: Instant) -> Option<T> {
         let wait = self.longest_wait(now);
         let is_expired = match self.is_overloaded(now) {
             true => wait >= WAIT_WHEN_OVERLOADED,
             false => wait >= LONGEST_WAIT && self.entries.len() > FEW,
         };
-        let (_, entry) = self.entries.pop_front_if(|_| is_expired)?;
+        if !is_expired {
+            return None;
+        }
+        let by_time = self.last_refusal.map_or(0, |then| (now - then).div_duration_f32(TIME_PER_REFUSAL) as usize);
+        let at_once = REFUSED_AT_ONCE + self.entries.len() / REFUSED_SHARE;
+        self.may_refuse = self.may_refuse.saturating_add(by_time).min(at_once).checked_sub(1)?;
         self.note_refusal(now);
-        Some(entry)
+        self.entries.pop_front().map(|(_, entry)| entry)
     }
 
     /// For an entry that was refused on a shorter deadline of its own.
@@ -138,6 +148,14 @@ mod tests {
         let run = run(5000, |at, _| at_rate(percent(at), at));
         assert!(run.refused.iter().all(|(came, _)| *came < 2000));
         assert_eq!(run.served.iter().filter(|(came, _)| (3000..3200).contains(came)).count(), 60);
+    }
+
+    #[test]
+    fn a_long_queue_is_refused_a_little_at_a_time() {
+        let run = run(1000, |at, _| if at == 0 { 1000 } else { usize::from(at == 702) });
+        let refused_at = |at| run.refused.iter().filter(|(came, wait)| came + wait == at).count();
+        assert_eq!([699, 700, 701, 702, 703].map(refused_at), [0, 46, 4, 7, 4]);
+        assert_eq!(run.served.len() + run.refused.len(), 1001);
     }
 
     #[test]

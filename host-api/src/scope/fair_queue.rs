@@ -34,10 +34,6 @@ const MOST_SUSPENDED_IN_CONGESTION: usize = 2;
 const TURNS_PER_NEWCOMER: u32 = 8;
 /// A new request may skip the queue, which saves a poll, until one has waited this long.
 const LONG_WAIT: Duration = Duration::from_millis(20);
-/// Answering thousands of refused requests at once would hold up the other apps. So a turn refuses at most a few, and
-/// one in so many of those that wait.
-const FEW_REFUSALS: usize = 32;
-const REFUSED_SHARE: usize = 64;
 
 #[derive(Default)]
 pub(super) struct FairQueue {
@@ -208,8 +204,7 @@ impl FairQueue {
 
     fn begin_turn(&self) {
         let (now, mut newcomers) = (Instant::now(), self.newcomers.borrow_mut());
-        let most = FEW_REFUSALS + newcomers.len() / REFUSED_SHARE;
-        for ticket in std::iter::from_fn(|| newcomers.pop_expired(now)).take(most).filter_map(|it| it.upgrade()) {
+        for ticket in std::iter::from_fn(|| newcomers.pop_expired(now)).filter_map(|it| it.upgrade()) {
             ticket.is_refused.set(true);
             ticket.call();
         }

@@ -18,8 +18,10 @@ const HIGHEST_COST: Duration = Duration::from_millis(20);
 const BOOKED_SHARE: f32 = 0.8;
 /// When requests under way wait this long for the worker, their whole cost is booked once more.
 pub(super) const LONG_LAG: Duration = Duration::from_millis(150);
-/// The usual cost is halved whenever requests have been held back from an idle worker for this long.
-const LONGEST_IDLE: Duration = Duration::from_millis(60);
+/// A worker that is idle while no request ends may only be waiting for a backend that has stalled, whose replies will
+/// then all come at once. Past this time the usual cost is doubted, and halved at each step.
+const LONGEST_IDLE: Duration = Duration::from_millis(300);
+const IDLE_STEP: Duration = Duration::from_millis(40);
 
 #[derive(Default)]
 pub(super) struct Pace {
@@ -62,7 +64,7 @@ impl Pace {
     pub fn note_idle(&mut self, time: Duration) {
         self.idle_time += time;
         if self.idle_time >= LONGEST_IDLE {
-            (self.usual_cost, self.idle_time) = (self.usual_cost / 2, Duration::ZERO);
+            (self.usual_cost, self.idle_time) = (self.usual_cost / 2, LONGEST_IDLE - IDLE_STEP);
         }
     }
 }
@@ -73,24 +75,29 @@ mod tests {
 
     const MILLISECOND: Duration = Duration::from_millis(1);
 
-    /// How many of an endless crowd begin in one second, after requests that cost 5 ms each.
-    fn begun(lag: Duration, is_idle: bool) -> usize {
+    /// How many of an endless crowd begin in so many milliseconds, after requests that cost 5 ms each.
+    fn begun(millis: u32, lag: Duration, is_idle: bool) -> usize {
         let (mut pace, start) = (Pace::default(), Instant::now());
         (0..100).for_each(|_| pace.settle(5 * MILLISECOND));
         let in_millisecond = |at| {
             pace.note_idle(MILLISECOND * u32::from(is_idle));
             (0..100).take_while(|_| pace.try_book(start + at * MILLISECOND, lag)).count()
         };
-        (0..1000).map(in_millisecond).sum()
+        (0..millis).map(in_millisecond).sum()
     }
 
     #[test]
     fn requests_begin_a_little_faster_than_they_can_be_served_until_they_lag() {
-        assert_eq!([0, 30, 150].map(|lag| begun(lag * MILLISECOND, false)), [263, 210, 117]);
+        assert_eq!([0, 30, 150].map(|lag| begun(1000, lag * MILLISECOND, false)), [263, 210, 117]);
     }
 
     #[test]
     fn an_idle_worker_does_not_hold_requests_back_for_long() {
-        assert!(begun(Duration::ZERO, true) > 10_000);
+        assert!(begun(650, Duration::ZERO, true) > 10_000);
+    }
+
+    #[test]
+    fn a_backend_s_stall_lets_no_more_in() {
+        assert_eq!(begun(250, Duration::ZERO, true), begun(250, Duration::ZERO, false));
     }
 }

@@ -4,7 +4,10 @@ use std::{ops::Range, rc::Rc};
 
 use imbl::{GenericVector, shared_ptr::RcK};
 
-use super::{LocalJson, Value, depth_around, depth_with};
+use super::{
+    LocalJson, Value,
+    depth::{depth_after_change, depth_around, depth_with},
+};
 use crate::{Result, budget};
 
 /// Copying or moving up to this many elements costs no more than a step in a tree.
@@ -142,7 +145,7 @@ impl Array {
 
     #[inline]
     fn update_depth(&mut self, added: u16) {
-        self.depth = super::depth_after_change(self.depth, added, || self.view().iter());
+        self.depth = depth_after_change(self.depth, added, || self.view().iter());
     }
 }
 

@@ -7,7 +7,11 @@ use foldhash::fast::RandomState;
 use imbl::{GenericHashMap, shared_ptr::RcK};
 use smallvec::SmallVec;
 
-use super::{KeyHint, LocalJson, Shape, Snippet, Str, Value, depth_around, shape::FEW_KEYS};
+use super::{
+    KeyHint, LocalJson, Shape, Snippet, Str, Value,
+    depth::{depth_after_change, depth_around},
+    shape::FEW_KEYS,
+};
 use crate::{Result, budget};
 
 pub type Values = SmallVec<[Value; 5]>;
@@ -200,7 +204,7 @@ impl Map {
 
     #[inline]
     fn update_depth(&mut self, added: u16) {
-        self.depth = super::depth_after_change(self.depth(), added, || self.iter().map(|(_, value)| value));
+        self.depth = depth_after_change(self.depth(), added, || self.iter().map(|(_, value)| value));
     }
 }
 

@@ -1,11 +1,13 @@
 //! What flows through pipelines. JSON stays in the bytes that it came in, and is read in place.
 
 mod array;
+mod depth;
 pub(crate) mod error;
 mod func;
 mod json;
 mod map;
 pub(crate) mod observable;
+mod opaque;
 mod pair;
 mod poller;
 mod range;
@@ -16,19 +18,16 @@ mod string;
 mod thin;
 mod write;
 
-use std::{
-    any::Any,
-    borrow::{Borrow, Cow},
-    fmt,
-    rc::Rc,
-};
+use std::{any::Any, borrow::Cow, fmt, rc::Rc};
 
 pub use array::{Array, ArrayRef};
 use bytes::Bytes;
+pub use depth::{MAX_DEPTH, depth_around};
 pub use func::{Callable, Func};
 pub(crate) use json::shrink as shrink_document_slots;
 pub use json::{Json, JsonError, JsonParser, LocalJson, MAX_JSON_DEPTH};
 pub use map::{Map, MapRef};
+pub use opaque::{Opaque, Secret};
 pub use pair::Pair;
 pub use range::Range;
 pub use scalar::{Char, Float};
@@ -96,70 +95,6 @@ pub enum Kind {
 pub struct Blob {
     pub data: Bytes,
     pub content_type: Option<http::HeaderValue>,
-}
-
-/// A host object that scripts hold and pass on: a response, an event, an error, a secret.
-pub trait Opaque: Any {
-    fn type_name(&self) -> &'static str;
-
-    fn property(&self, _name: &str) -> Option<Value> {
-        None
-    }
-
-    /// What stands for it in text and JSON. Without one, it may appear in neither.
-    fn as_data(&self) -> Option<Value> {
-        None
-    }
-
-    /// See [`Value::depth`]. An object that holds values must count them.
-    fn depth(&self) -> u16 {
-        0
-    }
-}
-
-/// Dropping a value or a pipeline recurses, so their nesting is bounded.
-pub const MAX_DEPTH: u16 = 1024;
-
-/// The depth of something that holds these values. Too deep a one ends the request.
-#[inline(always)]
-pub fn depth_around<'a>(values: impl IntoIterator<Item = &'a Value>) -> u16 {
-    let mut depth = 1;
-    for value in values {
-        if !matches!(value, Value::Int(_) | Value::Json(_)) {
-            depth = value.depth().saturating_add(1).max(depth);
-        }
-    }
-    if depth > MAX_DEPTH {
-        too_deep();
-    }
-    depth
-}
-
-/// The depth of a collection once something of depth `added` is put in it.
-#[inline(always)]
-fn depth_with(depth: u16, added: u16) -> u16 {
-    if added >= MAX_DEPTH {
-        too_deep();
-    }
-    depth.max(added.saturating_add(1))
-}
-
-/// Fails the running request at its next tick.
-#[cold]
-fn too_deep() {
-    budget::fail(format!("a value or pipeline is nested deeper than {MAX_DEPTH} levels"));
-}
-
-/// The same after a change that may also have removed something. Only a deep collection is measured
-/// anew, so a depth may be overstated, but never by enough to reach the limit.
-#[inline(always)]
-fn depth_after_change<I: Iterator<Item: Borrow<Value>>>(depth: u16, added: u16, values: impl FnOnce() -> I) -> u16 {
-    const DEEP: u16 = 32;
-    if depth <= DEEP {
-        return depth_with(depth, added);
-    }
-    std::hint::cold_path();
-    values().inspect(|_| budget::owe(128)).fold(1, |depth, value| depth_with(depth, value.borrow().depth()))
 }
 
 impl Value {
@@ -476,38 +411,5 @@ impl<T: Into<Value>> From<Option<T>> for Value {
 impl FromIterator<Value> for Value {
     fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Self {
         Vec::from_iter(items).into()
-    }
-}
-
-impl Opaque for Error {
-    fn type_name(&self) -> &'static str {
-        "error"
-    }
-
-    fn property(&self, name: &str) -> Option<Value> {
-        Some(match name {
-            "kind" => self.kind.name().into(),
-            "message" => self.message.as_str().into(),
-            "service" => self.service.as_deref().into(),
-            "status" => self.status.map(i64::from).into(),
-            "body" => self.body.clone().into(),
-            "headers" => Value::from(self.headers.clone()).into_headers(),
-            _ => Value::Unit,
-        })
-    }
-
-    /// Without `body`: a backend's body reaches a client only if the script asks for it by name.
-    fn as_data(&self) -> Option<Value> {
-        let field = |name| self.property(name).filter(|value| !value.is_unit()).map(|value| (name, value));
-        Some(Value::map(["kind", "message", "service", "status"].into_iter().filter_map(field)))
-    }
-}
-
-/// A value from `secrets` in the config. It can be a call's argument or an HMAC key, and no more.
-pub struct Secret(pub std::sync::Arc<str>);
-
-impl Opaque for Secret {
-    fn type_name(&self) -> &'static str {
-        "secret"
     }
 }

@@ -13,7 +13,6 @@ use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use dashmap::DashMap;
 use http::{Request, header};
-use http_body_util::{BodyExt, Limited};
 use jsonwebtoken::{
     AlgorithmFamily, DecodingKey, Header,
     jwk::{Jwk, PublicKeyUse},
@@ -21,7 +20,7 @@ use jsonwebtoken::{
 use tokio::{sync::Mutex, time::Instant};
 use weft_host_api::proxy::Proxy;
 
-use crate::http_client::{HttpClient, open_through};
+use crate::http_client::{HttpClient, open_through, read_body};
 
 /// How long a key that was withdrawn may still be trusted, unless the issuer's `max-age` is less.
 const LONGEST_LIFE: Duration = Duration::from_secs(300);
@@ -146,7 +145,7 @@ impl Fetcher {
         };
         let (head, body) = response.into_parts();
         ensure!(head.status.is_success(), "the answer is {}", head.status);
-        let body = Limited::new(body, LARGEST).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
+        let body = read_body(body, LARGEST).await?;
         let max_age = head.headers.get(header::CACHE_CONTROL).and_then(|value| {
             value.to_str().ok()?.split(',').find_map(|part| part.trim().strip_prefix("max-age=")?.parse().ok())
         });

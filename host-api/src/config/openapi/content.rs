@@ -27,7 +27,7 @@ impl<'a> Body<'a> {
         let choices = media_types(body).filter_map(|(name, media)| {
             let (rank, encoding, is_named) = match &*essence(name) {
                 "application/json" => (0, Encoding::Json, false),
-                _ if is_json(name) => (1, Encoding::Json, true),
+                other if is_json(other) => (1, Encoding::Json, true),
                 "*/*" if media.get("schema").is_some_and(|it| it["type"] != "string") => (2, Encoding::Json, false),
                 "application/x-www-form-urlencoded" => (3, Encoding::Form, false),
                 "multipart/form-data" => (4, Encoding::Multipart, false),
@@ -63,7 +63,7 @@ pub fn reply(document: &Document, operation: &Json) -> Shape {
             let shape = document.schemas.shape(&media["schema"]);
             let is_data = || !shape.alternatives().iter().any(|it| matches!(it, Shape::String | Shape::Array(_)));
             match &*essence(name) {
-                _ if is_json(name) => shape,
+                other if is_json(other) => shape,
                 _ if media_types(reply).count() > 1 => Shape::Unknown,
                 // For a stream, a string or an array may describe the whole of it, and not an item.
                 "*/*" | "text/event-stream" | "application/x-ndjson" | "application/jsonl" if is_data() => shape,
@@ -93,7 +93,9 @@ fn successes<'a>(document: &'a Document, operation: &'a Json) -> impl Iterator<I
 }
 
 fn json_type(owner: &Json) -> Option<(&str, &Json)> {
-    media_types(owner).filter(|(name, _)| is_json(name)).min_by_key(|(name, _)| essence(name) != "application/json")
+    media_types(owner)
+        .filter(|(name, _)| is_json(&essence(name)))
+        .min_by_key(|(name, _)| essence(name) != "application/json")
 }
 
 fn media_types(owner: &Json) -> impl Iterator<Item = (&str, &Json)> {

@@ -215,7 +215,8 @@ impl Parameter<'_> {
     }
 
     fn format(&self, shape: &Shape) -> NamedFormat {
-        let is_json = self.json["content"].as_object().is_some_and(|all| all.keys().any(|it| text::is_json(it)));
+        let is_json =
+            self.json["content"].as_object().is_some_and(|all| all.keys().any(|it| text::is_json(&text::essence(it))));
         let may_be_object = || shape.alternatives().iter().any(|shape| matches!(shape, Shape::Object(_)));
         match (self.style(), self.is_exploded()) {
             _ if is_json => NamedFormat::Json,

@@ -8,7 +8,7 @@ use http::HeaderValue;
 use crate::{
     compression::Compression,
     service::{settings::CallSettings, transcript},
-    text::encoding_of,
+    text::{encoding_of, essence, is_json_lines},
     value::Json,
 };
 
@@ -86,13 +86,12 @@ fn unfolded(value: &[u8]) -> Vec<u8> {
 }
 
 fn media_of(content_type: &[u8]) -> Media {
-    let content_type = String::from_utf8_lossy(content_type).to_ascii_lowercase();
-    let essence = content_type.split(';').next().unwrap_or_default();
-    let (family, kind) = essence.trim().split_once('/').unwrap_or_default();
+    let essence = essence(&String::from_utf8_lossy(content_type));
+    let (family, kind) = essence.split_once('/').unwrap_or_default();
     let is_text = family == "text" || family == "application" && (kind == "xml" || kind.ends_with("+xml"));
     match kind {
         "event-stream" => Media::Stream(EventFormat::ServerSent),
-        "x-ndjson" | "ndjson" | "jsonl" | "x-jsonl" | "jsonlines" | "x-jsonlines" => Media::Stream(EventFormat::Lines),
+        _ if is_json_lines(&essence) => Media::Stream(EventFormat::Lines),
         _ if kind == "json" || kind.ends_with("+json") => Media::Json,
         _ if is_text => Media::Text,
         _ => Media::Bytes,

@@ -16,11 +16,6 @@ use tokio::{sync::oneshot, time::Instant};
 
 use crate::scope::Backlog;
 
-/// Refusing a thousand fan-outs at once would hold up their workers' other apps. So while more than this many requests
-/// wait, they are refused only somewhat faster than new ones come.
-const REFUSED_AT_ONCE: usize = 64;
-const REFUSED_PER_ARRIVAL: usize = 3;
-
 /// Holds the count and not the bound, so that calls from before a reload still count after it.
 #[derive(Default)]
 pub struct BulkheadCount {
@@ -36,8 +31,6 @@ struct Waiters {
     most: usize,
     begun: VecDeque<Waiter>,
     newcomers: Backlog<Newcomer>,
-    /// How many of a long queue may be refused now.
-    may_refuse: usize,
 }
 
 /// Dropping it refuses the call.
@@ -74,7 +67,6 @@ impl BulkheadCount {
                 let mut calls = newcomer.0.lock();
                 if calls.is_empty() {
                     waiters.newcomers.push(Instant::now(), newcomer.clone());
-                    waiters.may_refuse = (waiters.may_refuse + REFUSED_PER_ARRIVAL).min(REFUSED_AT_ONCE);
                 }
                 calls.push(waiter);
             }
@@ -100,10 +92,7 @@ impl BulkheadCount {
     /// Takes a place for the waiter that it returns.
     fn next_waiter(&self) -> Option<Waiter> {
         let (mut waiters, now) = (self.waiters.lock(), Instant::now());
-        while (waiters.may_refuse > 0 || waiters.newcomers.len() <= REFUSED_AT_ONCE)
-            && let Some(expired) = waiters.newcomers.pop_expired(now)
-        {
-            waiters.may_refuse = waiters.may_refuse.saturating_sub(1);
+        while let Some(expired) = waiters.newcomers.pop_expired(now) {
             expired.0.lock().clear();
         }
         // Streams can keep it full for hours, so calls that have given up must go even if no place is free.
@@ -137,20 +126,6 @@ impl Drop for BulkheadPermit {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_long_queue_is_refused_a_little_at_a_time() {
-        let bulkhead = Arc::<BulkheadCount>::default();
-        let _held = bulkhead.enter(1).unwrap();
-        let arrive = || {
-            let _place = bulkhead.wait(1, Some(&Newcomer::default()));
-            bulkhead.serve();
-            bulkhead.waiters.lock().newcomers.len()
-        };
-        assert_eq!((0..1000).map(|_| arrive()).max(), Some(1000));
-        tokio::time::advance(crate::scope::LONGEST_WAIT).await;
-        assert_eq!([arrive(), arrive(), arrive()], [937, 935, 933]);
-    }
 
     #[test]
     fn calls_that_have_given_up_are_forgotten_while_it_stays_full() {

@@ -57,7 +57,7 @@ async fn discard_reply(
 ) -> Option<()> {
     let (head, framing, first, is_reusable) = loop {
         let read = |cx: &mut std::task::Context<'_>| {
-            poll_input(&mut *socket, cx, |input| read_head(input, &mut partial, &method, &idle, false, false))
+            poll_input(&mut *socket, cx, |input| read_head(input, &mut partial, &method, &idle, None))
         };
         if let Some(start) = poll_fn(read).await.ok()?.ok()? {
             break start;

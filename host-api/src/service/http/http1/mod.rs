@@ -28,7 +28,7 @@ use writer::{RequestWriter, WriteState};
 
 use super::{
     error::{SendError, connection_broke},
-    head::{Media, ReplyHead, keeps_headers},
+    head::{Media, ReplyHead},
 };
 use crate::service::{
     outgoing::Outgoing,
@@ -44,9 +44,7 @@ pub async fn send(
     request: &Outgoing,
     settings: &CallSettings,
 ) -> Result<(ReplyHead, BodyReader), SendError> {
-    let (is_full, spellings) = (keeps_headers(settings), &settings.header_spellings[..]);
-    let is_passed_on = settings.decode == Some(Decode::Stream);
-    let mut writer = RequestWriter::new(spellings);
+    let mut writer = RequestWriter::new(&settings.header_spellings);
     let mut waiting =
         AwaitingReply { socket: Some(socket), partial: Vec::new(), is_sent: false, method: &request.method, idle };
     let start = poll_fn(|cx| {
@@ -66,7 +64,7 @@ pub async fn send(
         }
         loop {
             let read = poll_input(socket, cx, |input| {
-                read_head(input, &mut waiting.partial, &request.method, idle, is_full, is_passed_on)
+                read_head(input, &mut waiting.partial, &request.method, idle, Some(settings))
             });
             if let Some(start) = ready!(read).map_err(|error| connection_broke(&error))?? {
                 return Poll::Ready(Ok(start));

@@ -11,9 +11,12 @@ use super::{
 };
 use crate::{
     Error, Result,
-    service::http::{
-        error::{bad_header, connection_broke, not_http},
-        head::ReplyHead,
+    service::{
+        http::{
+            error::{bad_header, connection_broke, not_http},
+            head::{ReplyHead, keeps_headers},
+        },
+        settings::{CallSettings, Decode},
     },
 };
 
@@ -52,13 +55,13 @@ impl BodyStart {
 }
 
 /// `None` until the head is whole; `partial` keeps what has come so far. Informational replies (1xx) are skipped.
+/// There are no `settings` if the call has been cancelled.
 pub fn read_head(
     input: &mut Vec<u8>,
     partial: &mut Vec<u8>,
     method: &Method,
     idle: &IdleSockets,
-    is_full: bool,
-    is_passed_on: bool,
+    settings: Option<&CallSettings>,
 ) -> Result<Option<ReplyStart>> {
     if input.is_empty() {
         return Err(connection_broke(&"it was closed before the reply's head had come"));
@@ -86,7 +89,9 @@ pub fn read_head(
             status => {
                 let (mut framing, stays_open) = Framing::of(&reply, method)?;
                 idle.set_idle_timeout(framing::idle_timeout(&reply));
-                let head = ReplyHead::of(status, reply.headers.iter().map(|field| (field.name, field.value)), is_full);
+                let fields = reply.headers.iter().map(|field| (field.name, field.value));
+                let head = ReplyHead::of(status, fields, settings.is_some_and(keeps_headers));
+                let is_passed_on = settings.is_some_and(|settings| settings.decode == Some(Decode::Stream));
                 let is_whole = matches!(framing, Framing::Length(length) if length == rest.len() as u64);
                 if is_passed_on && is_whole && earlier.is_empty() && rest.len() >= KEEPS_BUFFER {
                     let first = BodyStart { from: input.len() - rest.len(), bytes: std::mem::take(input) };
