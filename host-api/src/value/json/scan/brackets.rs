@@ -1,9 +1,8 @@
-//! The last step: pairs up the brackets, and checks that there are keys in objects and nowhere else.
-//!
-//! Each comma and opening bracket is known to have one key after it at most. So it is enough to count.
+//! The second step: pairs up the brackets, finds which bytes lie in objects, and writes the entries.
 
 use super::{
     Flaw, MAX_JSON_DEPTH,
+    lanes::{BLOCK, Lanes},
     masks::{Masks, bits, count_below},
     require,
 };
@@ -13,86 +12,91 @@ pub type Stack = [Open; MAX_JSON_DEPTH];
 
 #[derive(Clone, Copy, Default)]
 pub struct Open {
-    /// The tally at its bracket, without the containers that had been closed.
-    tally: Tally,
+    /// The opening bracket of the container around it, or 0.
+    outer: u32,
     place: u32,
-    closer: u8,
+    /// Its place, less the entries of the containers that had been closed.
+    own_place: u32,
 }
 
-/// Counts entries in its lower half, and the colons among them in its upper.
-type Tally = u64;
-
+#[derive(Default)]
 pub struct Brackets {
-    first: Tally,
     depth: usize,
-    /// Before the next block.
-    tally: Tally,
-    closed: Tally,
+    /// The opening bracket of the innermost container, or 0.
+    inner: u32,
+    /// How many entries the closed containers have.
+    closed: u32,
     pub wide_containers: usize,
 }
 
 impl Brackets {
-    /// `first` is the place of the first entry to come.
-    pub fn new(first: usize) -> Self {
-        Self { first: first as u64, depth: 0, tally: first as u64, closed: 0, wide_containers: 0 }
-    }
-
     #[inline(always)]
     pub fn pair_up<const INDEXES: bool>(
         &mut self,
+        lanes: impl Lanes,
         text: &[u8],
-        run: &[Masks],
-        tape: &mut [Entry],
+        run: &mut [Masks],
+        tape: &mut Vec<Entry>,
         stack: &mut Stack,
     ) -> Result<(), Flaw> {
         for masks in run {
-            let (at, entries) = (masks.at, masks.entries());
+            let (at, entries, first) = (masks.at, masks.entries(), tape.len());
+            if INDEXES {
+                write_entries(lanes, masks, tape);
+            }
+            if self.depth == 0 {
+                // Only the root's own bracket may stand outside all containers.
+                require(entries & entries.wrapping_neg() & !masks.openers == 0)?;
+            }
+            let mut in_object = if_curly(self.inner);
             for bit in bits(masks.openers | masks.closers) {
-                let tally = self.tally + tally(count_below(entries, bit), count_below(masks.colons, bit));
-                let (place, bracket) = (tally as u32, text[at + bit]);
+                let (bracket, before) = (u32::from(text[at + bit]), self.inner);
+                let place = first as u32 + count_below(entries, bit);
                 // An opening bracket is two less than its closing one.
                 if bracket & 2 != 0 {
-                    *stack.get_mut(self.depth).ok_or(Flaw::TooDeep(at + bit))? =
-                        Open { tally: tally - self.closed, place, closer: bracket + 2 };
-                    self.depth += 1;
-                    continue;
+                    let open = stack.get_mut(self.depth).ok_or(Flaw::TooDeep(at + bit))?;
+                    if INDEXES {
+                        (open.place, open.own_place) = (place, place - self.closed);
+                    }
+                    (open.outer, self.inner, self.depth) = (before, bracket, self.depth + 1);
+                } else {
+                    require(bracket == before + 2)?;
+                    self.depth -= 1;
+                    let open = stack[self.depth % MAX_JSON_DEPTH];
+                    self.inner = open.outer;
+                    if self.depth == 0 {
+                        require(text[at + bit + 1..].trim_ascii_start().is_empty())?;
+                    }
+                    if INDEXES {
+                        self.close(&text[..=at + bit], open, &mut tape[open.place as usize..=place as usize]);
+                    }
                 }
-                self.depth = self.depth.wrapping_sub(1);
-                let open = stack.get(self.depth).filter(|open| open.closer == bracket).ok_or(Flaw::Syntax)?;
-                // This leaves out its closing bracket, and all of the containers within it.
-                let own = tally - self.closed - open.tally;
-                self.closed += own + 1;
-                let (opener, closer) = (open.place as usize, place as usize);
-                let (introducers, colons) = (own as u32 as usize, (own >> 32) as usize);
-                let is_empty = || closer == opener + 1 && text[..at + bit].trim_ascii_end().ends_with(&[bracket - 2]);
-                let is_object = bracket == b'}';
-                require(2 * colons == if is_object { introducers } else { 0 } || is_empty())?;
-                if INDEXES {
-                    let span = &mut tape[opener..=closer];
-                    let mark = match is_object {
-                        true if colons > WIDE_OBJECT => self.widen(span, Mark::WideObject),
-                        true => Mark::Object,
-                        false if is_empty() => Mark::EmptyArray,
-                        false => self.mark_array(span, introducers),
-                    };
-                    tape[closer].add(mark, closer - opener + 1);
-                }
+                in_object ^= if_curly(before ^ self.inner) << bit;
             }
-            self.tally += tally(entries.count_ones(), masks.colons.count_ones());
+            masks.in_object = in_object;
         }
         Ok(())
     }
 
+    /// Marks the closing bracket with which `text` and `span` end.
     #[inline(always)]
-    fn mark_array(&mut self, span: &mut [Entry], length: usize) -> Mark {
-        if length + 1 == span.len() {
-            Mark::FlatArray
-        } else if length > WIDE_ARRAY {
-            self.widen(span, Mark::WideArray)
-        } else {
-            span[0].add(Mark::Plain, length);
-            Mark::NestedArray
-        }
+    fn close(&mut self, text: &[u8], open: Open, span: &mut [Entry]) {
+        let length = span.len();
+        // This leaves out its closing bracket, and all of the containers within it.
+        let introducers = (open.place + length as u32 - 1 - self.closed - open.own_place) as usize;
+        self.closed += introducers as u32 + 1;
+        let mark = match text {
+            [.., b'}'] if introducers > 2 * WIDE_OBJECT => self.widen(span, Mark::WideObject),
+            [.., b'}'] => Mark::Object,
+            [before @ .., _] if length == 2 && before.trim_ascii_end().ends_with(b"[") => Mark::EmptyArray,
+            _ if introducers + 1 == length => Mark::FlatArray,
+            _ if introducers > WIDE_ARRAY => self.widen(span, Mark::WideArray),
+            _ => {
+                span[0].add(Mark::Plain, introducers);
+                Mark::NestedArray
+            }
+        };
+        span[length - 1].add(mark, length);
     }
 
     #[inline(always)]
@@ -102,13 +106,30 @@ impl Brackets {
         mark
     }
 
-    /// Whether all are closed, and no comma or colon stood outside them.
     pub fn have_ended(&self) -> bool {
-        self.depth == 0 && self.tally == self.first + self.closed
+        self.depth == 0
     }
 }
 
 #[inline(always)]
-fn tally(entries: u32, colons: u32) -> Tally {
-    u64::from(colons) << 32 | u64::from(entries)
+fn write_entries(lanes: impl Lanes, masks: &Masks, tape: &mut Vec<Entry>) {
+    let (entries, first) = (masks.entries(), tape.len());
+    tape.reserve(BLOCK);
+    let room = tape.spare_capacity_mut().first_chunk_mut().expect("it has just been reserved");
+    lanes.write_entries(entries, masks.at as u32 + 1, room);
+    // SAFETY: `Lanes` promises to have written this many.
+    unsafe { tape.set_len(first + entries.count_ones() as usize) }
+    let mut unmarked = masks.backslashes;
+    while unmarked != 0 {
+        let bit = unmarked.trailing_zeros() as usize;
+        tape[first + count_below(entries, bit) as usize - 1].add(Mark::Escaped, 0);
+        let later = entries & u64::MAX << bit;
+        unmarked &= later | later.wrapping_neg();
+    }
+}
+
+/// All bits or none, by the one bit in which curly brackets differ from square ones.
+#[inline(always)]
+fn if_curly(bracket: u32) -> u64 {
+    ((u64::from(bracket) << 58) as i64 >> 63) as u64
 }

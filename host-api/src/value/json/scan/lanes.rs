@@ -54,6 +54,29 @@ pub unsafe trait Lanes: Copy {
     }
 }
 
+/// A text as blocks, counted from where its value starts. The last is never full, so that all that is carried from
+/// block to block comes to an end in it.
+pub struct Blocks<'a, L: Lanes> {
+    pub lanes: L,
+    pub text: &'a [u8],
+    last: L::Block,
+}
+
+impl<'a, L: Lanes> Blocks<'a, L> {
+    #[inline(always)]
+    pub fn new(lanes: L, text: &'a [u8], start: usize) -> Self {
+        Self { lanes, text, last: lanes.load_rest(text[start..].as_chunks::<BLOCK>().1) }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, offset: usize) -> L::Block {
+        match self.text.get(offset..).and_then(<[u8]>::first_chunk) {
+            Some(bytes) => self.lanes.load(bytes),
+            None => self.last,
+        }
+    }
+}
+
 /// Work that is compiled once for each kind of processor. `run` must be `#[inline(always)]`.
 pub trait Work {
     type Output;

@@ -16,8 +16,8 @@ pub struct Masks {
     pub closers: u64,
     pub digits: u64,
     pub zeros: u64,
-    pub dots: u64,
-    pub minuses: u64,
+    /// The bytes whose innermost container is an object. An opening bracket is in its own, and a closing one is not.
+    pub in_object: u64,
 }
 
 impl Masks {

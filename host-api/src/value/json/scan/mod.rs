@@ -12,7 +12,7 @@ mod strings;
 mod tokens;
 
 use brackets::Brackets;
-use lanes::{Lanes, Work};
+use lanes::{Blocks, Lanes, Work};
 use masks::Masks;
 use strings::Strings;
 use tokens::Tokens;
@@ -65,12 +65,12 @@ impl<const INDEXES: bool> Work for Scan<'_, INDEXES> {
     fn run(self, lanes: impl Lanes) -> Self::Output {
         let Self { text, start, scratch: Scratch { tape, masks, open } } = self;
         tape.push(Entry { after: start as u32, link: 0 });
-        let (mut strings, mut tokens, mut brackets) = (Strings::new(start), Tokens::new(), Brackets::new(tape.len()));
-        // The last block is never full, so that all that is carried from block to block comes to an end in it.
+        let (mut strings, mut tokens, mut brackets) = (Strings::new(start), Tokens::new(), Brackets::default());
+        let blocks = Blocks::new(lanes, text, start);
         while strings.at <= text.len() {
-            let run = strings.classify(lanes, text, masks)?;
-            tokens.check::<INDEXES>(lanes, text, run, tape)?;
-            brackets.pair_up::<INDEXES>(text, run, tape, open)?;
+            let run = strings.classify(&blocks, masks)?;
+            brackets.pair_up::<INDEXES>(lanes, text, run, tape, open)?;
+            tokens.check::<INDEXES>(&blocks, run)?;
         }
         let root = tape.len() - 1;
         require(strings.have_ended() && tokens.have_ended() && brackets.have_ended())?;

@@ -2,7 +2,7 @@
 
 use super::{
     Flaw,
-    lanes::{BLOCK, Lanes},
+    lanes::{BLOCK, Blocks, Lanes},
     masks::{Masks, bits},
     require,
 };
@@ -26,10 +26,14 @@ impl Strings {
 
     /// Fills the run with the next blocks, leaving out those that lie within a string and hold no escape.
     #[inline(always)]
-    pub fn classify<'a>(&mut self, lanes: impl Lanes, text: &[u8], run: &'a mut [Masks]) -> Result<&'a [Masks], Flaw> {
-        let mut count = 0;
+    pub fn classify<'a>(
+        &mut self,
+        blocks: &Blocks<'_, impl Lanes>,
+        run: &'a mut [Masks],
+    ) -> Result<&'a mut [Masks], Flaw> {
+        let (&Blocks { lanes, text, .. }, mut count) = (blocks, 0);
         while let (Some(rest), Some(masks)) = (text.get(self.at..), run.get_mut(count)) {
-            let block = if let Some(bytes) = rest.first_chunk() { lanes.load(bytes) } else { lanes.load_rest(rest) };
+            let block = blocks.at(self.at);
             let at = self.at;
             self.at += BLOCK;
             self.beyond_ascii |= lanes.within(block, 0x80, 0xff);
@@ -63,12 +67,11 @@ impl Strings {
                 closers: outside(lanes.equal(block, b'}', 0x20)),
                 digits: lanes.within(block, b'0', b'9'),
                 zeros: lanes.equal(block, b'0', 0),
-                dots: lanes.equal(block, b'.', 0),
-                minuses: lanes.equal(block, b'-', 0),
+                in_object: masks.in_object,
             };
             count += 1;
         }
-        Ok(&run[..count])
+        Ok(&mut run[..count])
     }
 
     /// Returns the mask of the bytes that are escaped.

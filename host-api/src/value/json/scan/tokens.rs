@@ -1,13 +1,12 @@
-//! The second step: checks what may follow what, whichever container it is in, and writes the entries.
+//! The last step: checks what may follow what.
 
 use super::{
     Flaw,
-    lanes::{BLOCK, Lanes},
-    masks::{Carry, Masks, bits, count_below},
+    lanes::{Blocks, Lanes},
+    masks::{Carry, Masks, bits},
     require,
     scalars::Scalars,
 };
-use crate::value::json::tape::{Entry, Mark};
 
 #[derive(Default)]
 pub struct Tokens {
@@ -24,47 +23,29 @@ impl Tokens {
     }
 
     #[inline(always)]
-    pub fn check<const INDEXES: bool>(
-        &mut self,
-        lanes: impl Lanes,
-        text: &[u8],
-        run: &[Masks],
-        tape: &mut Vec<Entry>,
-    ) -> Result<(), Flaw> {
+    pub fn check<const INDEXES: bool>(&mut self, blocks: &Blocks<'_, impl Lanes>, run: &[Masks]) -> Result<(), Flaw> {
         for masks in run {
-            let &Masks { at, strings, string_starts, backslashes, spaces, colons, commas, openers, closers, .. } =
-                masks;
-            let (entries, first) = (masks.entries(), tape.len());
-            if INDEXES {
-                tape.reserve(BLOCK);
-                let room = tape.spare_capacity_mut().first_chunk_mut().expect("it has just been reserved");
-                lanes.write_entries(entries, at as u32 + 1, room);
-                // SAFETY: `Lanes` promises to have written this many.
-                unsafe { tape.set_len(first + entries.count_ones() as usize) }
-            }
+            let &Masks { at, strings, string_starts, spaces, colons, commas, openers, closers, .. } = masks;
 
             // A key or a value comes after each introducer, and nowhere else; or its container ends there, empty.
-            let scalars = !(strings | spaces | entries);
+            let scalars = !(strings | spaces | masks.entries());
             let scalar_starts = scalars & !self.in_scalar.shift(scalars);
             let wanted = self.to_value.pass(colons | commas | openers, spaces) & !spaces;
+            let mut after_keys = colons;
             for bit in bits(wanted ^ (scalar_starts | string_starts | openers)) {
-                let before = text.get(..at + bit).and_then(|before| before.trim_ascii_end().last());
+                let before = blocks.text.get(..at + bit).and_then(|before| before.trim_ascii_end().last());
                 require(closers >> bit & 1 == 1 && matches!(before, Some(b'[' | b'{')))?;
+                after_keys |= u64::from(before == Some(&b'{')) << bit;
             }
 
-            // A colon comes after a string that comes after a comma or an opening bracket.
-            let passed = self.to_colon.pass(commas | openers, strings | spaces);
-            self.loose_keys |= !passed & (spaces | backslashes);
-            require(colons & !passed == 0)?;
-
-            self.scalars.check(text, at, masks, scalars, scalar_starts)?;
-            let mut unmarked = backslashes;
-            while INDEXES && unmarked != 0 {
-                let bit = unmarked.trailing_zeros() as usize;
-                tape[first + count_below(entries, bit) as usize - 1].add(Mark::Escaped, 0);
-                let later = entries & u64::MAX << bit;
-                unmarked &= later | later.wrapping_neg();
+            // In an object, and nowhere else, a comma or the opening bracket has a string and a colon after it.
+            let passed = self.to_colon.pass((commas | openers) & masks.in_object, strings | spaces);
+            require(passed & !(strings | spaces) == after_keys)?;
+            if INDEXES {
+                self.loose_keys |= !passed & (spaces | masks.backslashes);
             }
+
+            self.scalars.check(blocks, masks, scalars, scalar_starts)?;
         }
         Ok(())
     }
