@@ -8,12 +8,26 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
-from rig import BENCH, Host, Running, Verdict, backend, fetch, free_port, load, project, serve, wait_until
+from rig import (
+    BENCH,
+    Host,
+    Running,
+    Target,
+    Verdict,
+    backend,
+    compare,
+    fetch,
+    free_port,
+    on_load_core,
+    project,
+    serve,
+    wait_until,
+)
 
 MIB = 1 << 20
-ROUNDS = 2
+ROUNDS = 9
 
 CONFIG = """
 [defaults]
@@ -71,24 +85,14 @@ http {
 }"""
 
 
-def cost(process: Running, url: str, paths: list[str]) -> float:
-    """Microseconds of the process's CPU time for each request."""
-    before = process.cpu_seconds()
-    result = load(url, paths, connections=32, seconds=2)
-    if result.errors:
-        raise SystemExit(f"MISSED: {result.errors} errors on {url}{paths[0]}")
-    return (process.cpu_seconds() - before) / result.requests * 1e6
-
-
 def rows(host: Host, verdict: Verdict) -> None:
     usual = 0.0
     for size in IDS:
         paths = {name: [f"/{name}/{size}/{user}" for user in range(1, 201)] for name in CALLS}
         plain, grpc = ([json.loads(fetch(host.url + path)[1]) for path in paths[name]] for name in CALLS)
         verdict.check(plain == grpc and len(grpc[0]) == size, f"rows of {size} are the same over gRPC and HTTP")
-        rounds = [[cost(host, host.url, paths[name]) for name in CALLS] for _ in range(ROUNDS)]
-        over_http, over_grpc = map(min, zip(*rounds, strict=True))
-        ratio = over_grpc / over_http
+        targets = {name: Target(host, host.url, paths[name]) for name in CALLS}
+        over_grpc, over_http, ratio = compare(targets["grpc"], targets["plain"], ROUNDS)
         figure = f"{over_grpc:.0f} µs over gRPC, {over_http:.0f} µs over HTTP: {ratio:.2f} times"
         if usual:
             growth = over_grpc / usual
@@ -118,10 +122,9 @@ def relay(host: Host, upstream: str, verdict: Verdict) -> None:
             path = f"/catalog/{count}"
             body = fetch(upstream + path)[1]
             verdict.check(fetch(host.url + path)[1] == body, f"a relay of {len(body) // 1000} kB is untouched")
-            rounds = [[cost(*server, [path]) for server in ((host, host.url), peer)] for _ in range(ROUNDS)]
-            weft, theirs = map(min, zip(*rounds, strict=True))
-            figure = f"{weft:.0f} µs, nginx {theirs:.0f} µs: {theirs / weft:.2f} of its speed (at least 0.9)"
-            verdict.check(theirs / weft >= 0.9, f"a relay of {len(body) // 1000} kB: {figure}")
+            theirs, weft, ratio = compare(Target(*peer, [path]), Target(host, host.url, [path]), ROUNDS)
+            figure = f"{weft:.1f} µs, nginx {theirs:.1f} µs: {ratio:.2f} of its speed (at least 0.9)"
+            verdict.check(ratio >= 0.9, f"a relay of {len(body) // 1000} kB: {figure}")
 
 
 def send_file(listener: socket.socket, size: int, finished: threading.Event) -> None:
@@ -155,7 +158,9 @@ def download(gib: int, verdict: Verdict) -> None:
 
 def main() -> None:
     verdict = Verdict()
-    with backend() as url:
+    with ExitStack() as stack:
+        with on_load_core():
+            url = stack.enter_context(backend())
         files = {
             "weft.toml": CONFIG.replace("URL", url),
             "row.proto": (BENCH / "backend/row.proto").read_text(),

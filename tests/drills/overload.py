@@ -78,17 +78,22 @@ def overload(clients: Clients, path: str, capacity: float, times: float, usual_m
     )
 
 
+def capacity_of(host: rig.Host, path: str) -> float:
+    """Requests a second. A machine's speed drifts, so it is measured just before each use."""
+    peak = rig.load(host.url, [path], 24, 2)
+    time.sleep(0.3)
+    return (peak.requests - peak.errors) / peak.seconds
+
+
 def drill(name: str, host: rig.Host, verdict: rig.Verdict) -> None:
     path, clients = costly_path(host) if name == "cpu" else f"/{name}", Clients(host.address)
     rig.fetch(host.url + path)
-    peak = rig.load(host.url, [path], 24, 2)
-    capacity = (peak.requests - peak.errors) / peak.seconds
-    time.sleep(0.3)
+    capacity = capacity_of(host, path)
     usual_ms = p99_ms(clients.run(Flow(path, capacity / 4, 0, 0.5)))
     print(f"{name}: capacity is {capacity:.0f} a second, and the unloaded p99 {usual_ms:.0f} ms")
     for times in (1.5, 3, 10):
-        overload(clients, path, capacity, times, usual_ms, verdict)
-    burst = clients.run(Flow(path, 3 * capacity, 0, 0.2))
+        overload(clients, path, capacity_of(host, path), times, usual_ms, verdict)
+    burst = clients.run(Flow(path, 3 * capacity_of(host, path), 0, 0.2))
     served, memory = with_status(200, burst), host.peak_memory()
     verdict.check(served == burst, f"200 ms at 3 times: {len(served)} of {len(burst)} served (all)")
     verdict.check(

@@ -6,11 +6,13 @@ import gzip
 import hmac
 import http.client
 import json
+import math
 import signal
 import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -123,14 +125,16 @@ def check_keys(verdict: rig.Verdict, host: rig.Host) -> None:
     verdict.check(grown <= 16, f"a million keys add {grown:.1f} MiB (at most 16)")
 
 
-def check_cost(verdict: rig.Verdict, host: rig.Host) -> None:
-    def cost(path: str) -> float:
-        before = host.cpu_seconds()
-        load = rig.load(host.url, [path], 64, 2)
-        assert load.errors == 0
-        return (host.cpu_seconds() - before) / load.requests
+def check_cost(verdict: rig.Verdict, hosts: list[rig.Host]) -> None:
+    """The machine's speed drifts by far more than a limit costs. So two hosts share a core, and swap parts."""
 
-    ratio = statistics.median(cost("/limit") / cost("/hello") for _ in range(7))
+    def measure(limited: rig.Host, free: rig.Host) -> float:
+        targets = [rig.Target(limited, limited.url, ["/limit"]), rig.Target(free, free.url, ["/hello"])]
+        with ThreadPoolExecutor() as threads:
+            with_limit, without = threads.map(rig.Target.cost, targets)
+        return with_limit / without
+
+    ratio = statistics.median(math.sqrt(measure(*hosts) * measure(*hosts[::-1])) for _ in range(9))
     verdict.check(ratio <= 1.03, f"with a rate limit, hello takes {ratio:.3f} times the processor time (at most 1.03)")
 
 
@@ -168,7 +172,11 @@ def main() -> None:
     ):
         with rig.serve(folder, "--workers", "1") as host:
             check_keys(verdict, host)
-            check_cost(verdict, host)
+        with (
+            rig.serve(folder, "--workers", "1") as host,
+            rig.serve(folder, "--workers", "1", "--state", "other-state") as other,
+        ):
+            check_cost(verdict, [host, other])
         with rig.serve(folder, "--trusted-proxies", "127.0.0.0/8,10.0.0.0/8") as host:
             for name, job in JOBS.items():
                 usual, tenfold = (statistics.median(seconds(host, job(size))) * 1e3 for size in (1, 10))

@@ -11,12 +11,14 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 BENCH = Path(__file__).resolve().parents[1] / "bench"
 TOKEN = "a-root-token-for-the-drills-only"
+HOST_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
 
 def binary() -> str:
@@ -53,8 +55,13 @@ class Running:
         return int(Path(f"/proc/{self.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) << 10
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        # The id of its clock, as `clock_getcpuclockid` makes it. /proc counts only hundredths of a second.
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
+    def pin(self, core: int) -> None:
+        for thread in os.listdir(f"/proc/{self.process.pid}/task"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), {core})
 
 
 @dataclass
@@ -169,6 +176,43 @@ def load(url: str, paths: list[str], connections: int, seconds: int) -> Load:
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     totals = json.loads(output.splitlines()[-1])
     return Load(totals["requests"], totals["errors"], totals["micros"] / 1e6, totals["p50"] / 1e3, totals["p99"] / 1e3)
+
+
+@contextmanager
+def on_load_core() -> Iterator[None]:
+    """Keeps the processes that are started within it off the host's core, as the benchmark does."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {LOAD_CORE})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@dataclass
+class Target:
+    server: Running
+    url: str
+    paths: list[str]
+
+    def cost(self, connections: int = 32) -> float:
+        """Microseconds of the server's processor time for each request, in one second of load."""
+        self.server.pin(HOST_CORE)
+        before = self.server.cpu_seconds()
+        with on_load_core():
+            result = load(self.url, self.paths, connections, seconds=1)
+        if result.errors:
+            sys.exit(f"MISSED: {result.errors} errors on {self.url}{self.paths[0]}")
+        return (self.server.cpu_seconds() - before) / result.requests * 1e6
+
+
+def compare(first: Target, second: Target, rounds: int) -> tuple[float, float, float]:
+    """The cost of each, and the first's over the second's. A machine's speed drifts, so each ratio is of two loads that
+    follow each other, and all three figures are medians."""
+    costs = [
+        [first.cost(), second.cost()] if turn % 2 else [second.cost(), first.cost()][::-1] for turn in range(rounds)
+    ]
+    return median(a for a, _ in costs), median(b for _, b in costs), median(a / b for a, b in costs)
 
 
 def wait_until(what: str, holds: Callable[[], object], seconds: float = 20) -> None:

@@ -20,8 +20,7 @@ def main() -> None:
 
         before, start = member.cpu_seconds(), time.monotonic()
         times = sorted(time_deploy(hosts, 1 + turn) for turn in range(ROUNDS))
-        each = (member.cpu_seconds() - before - at_rest * (time.monotonic() - start)) / ROUNDS
-        print(f"a deploy takes {each * 1000:.0f} ms of etcd's CPU")
+        print(f"while deploying, they take {(member.cpu_seconds() - before) / (time.monotonic() - start):.0%}")
         figure = f"deploy to {nodes} nodes: median {times[ROUNDS // 2]:.0f} ms, worst {times[-1]:.0f} ms"
         verdict.check(times[-1] < 30_000, f"{figure} (within the default --timeout)")
     verdict.exit()
