@@ -1,7 +1,6 @@
 //! Operators that wait for the end, and emit one item.
 
 use std::{
-    collections::BTreeMap,
     rc::Rc,
     task::{Poll, ready},
 };
@@ -9,7 +8,7 @@ use std::{
 use super::{COMPLETE, Observable, Subscription, emit, fail, fan::Fan, handoff::settling, just};
 use crate::{
     Error, Result, Value, budget,
-    value::{Func, Str},
+    value::{Func, Map, Str},
 };
 
 impl Subscription {
@@ -50,7 +49,7 @@ impl Observable {
     pub fn to_map(self, key: Func, value: Option<Func>) -> Self {
         self.lift(move |source| {
             let (key, value) = (key.clone(), value.clone());
-            let add = move |entries: &mut BTreeMap<Str, Value>, item| {
+            let add = move |map: &mut Map, item| {
                 let name = key.call_one(&item)?;
                 let Some(text) = name.scalar_text() else {
                     return Err(key.bad_result(
@@ -60,10 +59,11 @@ impl Observable {
                         "a map's keys are text",
                     ));
                 };
-                entries.insert(text.into(), value.as_ref().map_or(Ok(item.clone()), |value| value.call_one(&item))?);
+                let value = value.as_ref().map_or(Ok(item.clone()), |value| value.call_one(&item))?;
+                map.insert(&text, || Str::from(&*text), value);
                 Ok(())
             };
-            source.fold(BTreeMap::new(), add, |entries| Ok(Value::map(entries)))
+            source.fold(Map::from_iter([]), add, |map| Ok(Value::Map(Rc::new(map))))
         })
     }
 

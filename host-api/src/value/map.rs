@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{
     KeyHint, LocalJson, Shape, Snippet, Str, Value,
-    depth::{depth_after_change, depth_around},
+    depth::{depth_after_change, depth_around, depth_with},
     shape::FEW_KEYS,
 };
 use crate::{Result, budget};
@@ -134,16 +134,23 @@ impl Map {
     pub fn insert(&mut self, name: &str, key: impl FnOnce() -> Str, value: Value) {
         let depth = value.depth();
         budget::owe(name.len());
-        match &mut self.entries {
-            Entries::Shaped(shape, values) if let Some(index) = shape.find(name) => values[index] = value,
+        let replaced = match &mut self.entries {
+            Entries::Shaped(shape, values) if let Some(index) = shape.find(name) => {
+                Some(std::mem::replace(&mut values[index], value))
+            }
             Entries::Shaped(shape, values) if values.len() < FEW_KEYS => {
                 let index = shape.keys.partition_point(|known| **known < *name);
                 Shape::keys_mut(shape).insert(index, key());
                 values.insert(index, value);
+                None
             }
-            _ => _ = self.table().insert(key(), value),
+            _ => self.table().insert(key(), value),
+        };
+        if replaced.is_some_and(|replaced| replaced.depth() > depth) {
+            self.update_depth(depth);
+        } else {
+            self.depth = depth_with(self.depth, depth);
         }
-        self.update_depth(depth);
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Value> {
