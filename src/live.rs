@@ -1,14 +1,12 @@
 //! What a node serves right now. `release` writes it, and the workers and the admin side read it.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
 use arc_swap::ArcSwap;
+use foldhash::HashMap;
 use tokio::sync::watch;
 use weft_host_api::{config::Config, endpoint::App};
 

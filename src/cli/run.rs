@@ -77,7 +77,8 @@ impl Args {
             if self.verbose {
                 weft_host_api::service::start_transcript(config.secrets()).map_err(anyhow::Error::msg)?;
             }
-            live.replace(LiveTable { config, apps: [(name.into(), Serving { live: app, canary: None })].into() });
+            let apps = [(name.into(), Serving { live: app, canary: None })].into_iter().collect();
+            live.replace(LiveTable { config, apps });
         }
         let node = NodeState::new(live.clone(), Timeouts::default(), Ingress::default(), Observer::new("local", live));
         server::local_runtime()?.block_on(self.answer(Worker::new(node), request))

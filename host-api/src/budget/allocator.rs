@@ -19,7 +19,7 @@ const STEP: usize = 16;
 const SMALL: usize = 512;
 const LARGEST_KEPT: usize = 64 << 10;
 const CLASSES: usize = SMALL / STEP + 4 * (LARGEST_KEPT / SMALL).ilog2() as usize;
-const KEPT_BYTES: usize = 2 << 20;
+const KEPT_BYTES: usize = 6 << 20;
 
 /// Memory limits work only in a program that makes this its `#[global_allocator]`.
 pub struct CountingAllocator;
@@ -60,7 +60,9 @@ fn take_freed(class: usize) -> Option<*mut u8> {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: it is only a hint, for any address.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(next.cast());
+            // Never null: an address that is not mapped costs a walk of the page tables each time.
+            let ahead = std::hint::select_unpredictable(next.is_null(), block, next);
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(ahead.cast());
         }
         last[class].set(next);
         room.set(room.get() + size_of_class(class));

@@ -1,6 +1,6 @@
 //! `[apps]`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     AppConfig, Cors, Limits, file, jwt,
@@ -19,8 +19,8 @@ pub fn read(
     root: &TomlNode<'_>,
     services: &Services,
     limits: Limits,
-    previous: Option<&BTreeMap<String, AppConfig>>,
-) -> BTreeMap<String, AppConfig> {
+    previous: Option<&BTreeMap<String, Arc<AppConfig>>>,
+) -> BTreeMap<String, Arc<AppConfig>> {
     let from_specs =
         services.iter().flat_map(|service| service.call_names().map(|call| format!("{}::{call}", service.name)));
     let mut callable = Vec::from_iter(from_specs);
@@ -30,8 +30,9 @@ pub fn read(
     }
     let apps = reader.members(root.get("apps")).into_iter();
     let read_one = |(name, node): (String, _)| {
-        let app = app(reader, &name, &node, services, &callable, limits, previous.and_then(|apps| apps.get(&name)))?;
-        Some((name, app))
+        let previous = previous.and_then(|apps| apps.get(&name)).map(Arc::as_ref);
+        let app = app(reader, &name, &node, services, &callable, limits, previous)?;
+        Some((name, Arc::new(app)))
     };
     apps.filter_map(read_one).collect()
 }

@@ -52,7 +52,7 @@ pub struct Config {
     pub limits: Limits,
     pub services: Services,
     /// If there are any, an app without an entry is refused.
-    pub apps: BTreeMap<String, AppConfig>,
+    pub apps: BTreeMap<String, Arc<AppConfig>>,
     /// `cluster.valkey`, which may hold a password.
     pub valkey_url: Option<String>,
     pub warnings: Vec<Diagnostic>,

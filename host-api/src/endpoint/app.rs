@@ -21,6 +21,7 @@ pub struct App {
     pub tenant: Arc<Tenant>,
     pub release: Arc<str>,
     pub program: Arc<Program>,
+    settings: Option<Arc<AppConfig>>,
     pub(super) routes: Routes,
     pub(super) release_header: HeaderValue,
 }
@@ -43,7 +44,8 @@ impl App {
         // Now, on the thread that loads, rather than on whichever first asks for the findings.
         program.inference();
         let release_header = HeaderValue::from_str(&release).unwrap_or(HeaderValue::from_static(""));
-        Ok(Arc::new(Self { tenant, release, program, routes, release_header }))
+        let settings = program.config.apps.get(&*tenant.name).cloned();
+        Ok(Arc::new(Self { tenant, release, program, settings, routes, release_header }))
     }
 
     /// Mistakes that refuse a new release or config. A release that is stored already is served despite them.
@@ -61,7 +63,7 @@ impl App {
 
     /// Its table under `[apps]`.
     pub fn settings(&self) -> Option<&AppConfig> {
-        self.program.config.apps.get(&*self.tenant.name)
+        self.settings.as_deref()
     }
 
     /// In the order of their files.

@@ -4,7 +4,9 @@ use std::{future::poll_fn, net::IpAddr, pin::pin, rc::Rc, sync::Arc, task::Poll}
 
 use bytes::Bytes;
 use compact_str::CompactString;
+use futures_util::FutureExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri, header, request::Parts};
+use tokio::time::Instant;
 
 use super::{
     App, Body, Handler, Problem, Route, etag, middleware,
@@ -15,7 +17,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     rate_limit::RateLimits,
-    scope::{Origin, Scope},
+    scope::{Deadline, Origin, Scope},
     value::Json,
 };
 
@@ -106,19 +108,18 @@ impl Exchange {
         }
         let runner = self.scope().task_runner();
         let mut work = pin!(self.scope().run(self.clone().handle(body, claims)));
-        // An answer that is ready at once needs no timer.
-        let mut timer = pin!(None);
+        // An answer that is ready at once needs no deadline.
+        let mut deadline = None;
         let result = poll_fn(|cx| {
             if let Poll::Ready(result) = runner.poll(cx, |cx| work.as_mut().poll(cx)) {
                 return Poll::Ready(result);
             }
-            if timer.is_none() {
-                timer.set(Some(tokio::time::sleep(limits.request_timeout)));
-            }
-            timer.as_mut().as_pin_mut().map_or(Poll::Pending, |timer| timer.poll(cx)).map(|()| {
-                let message = format!("no answer within {:?} (limits.request_timeout)", limits.request_timeout);
-                Err(Error::new(ErrorKind::Timeout, message).public())
-            })
+            deadline.get_or_insert_with(|| Deadline::at(Instant::now() + limits.request_timeout)).poll_unpin(cx).map(
+                |()| {
+                    let message = format!("no answer within {:?} (limits.request_timeout)", limits.request_timeout);
+                    Err(Error::new(ErrorKind::Timeout, message).public())
+                },
+            )
         })
         .await;
         drop(runner);

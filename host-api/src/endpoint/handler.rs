@@ -4,14 +4,10 @@ use std::sync::Arc;
 
 use http::Method;
 
-use super::{
-    limit_failures::LimitFailures,
-    middleware::{self, Layer},
-    request::Field,
-};
+use super::{limit_failures::LimitFailures, middleware, request::Field};
 use crate::{
     Diagnostic, Site,
-    script::{FunctionInfo, Program},
+    script::{FunctionId, FunctionInfo, Program},
 };
 
 const METHODS: [Method; 6] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::OPTIONS];
@@ -22,7 +18,7 @@ pub struct Handler {
     /// Its place among its file's functions.
     pub function: usize,
     /// Its middleware, outermost first, and then itself.
-    pub(super) layers: Arc<[Layer]>,
+    pub(super) layers: Arc<[FunctionId]>,
     /// The parts of `req` that any of these can read.
     pub(super) fields: Vec<Field>,
     pub(super) limit_failures: LimitFailures,
@@ -36,15 +32,14 @@ impl Handler {
             if let Some((message, help)) = mistake(function, functions) {
                 problems.push(Diagnostic::error(&**file, message).at(source, name_span(source, function)).help(help));
             } else if let Some(method) = method_named(&function.name) {
-                let own = Layer { file: file.clone(), function: index };
-                let layers: Arc<[Layer]> = middleware::around(program, file).chain([own]).collect();
-                let reads: Option<Vec<_>> = layers.iter().map(|layer| layer.info(program).reads.clone()).collect();
+                let layers = Vec::from_iter(middleware::around(program, file).chain([function]));
+                let reads: Option<Vec<_>> = layers.iter().map(|layer| layer.reads.clone()).collect();
                 handlers.push(Self {
                     method,
                     site: Site { file: file.clone(), line: function.line },
                     function: index,
                     fields: Field::among(reads.map(|reads| reads.concat()).as_deref()),
-                    layers,
+                    layers: layers.iter().map(|layer| layer.id).collect(),
                     limit_failures: LimitFailures::default(),
                 });
             }

@@ -6,35 +6,19 @@ use super::response;
 use crate::{
     Diagnostic, Error, Result, Value,
     rx::Observable,
-    script::{FunctionInfo, Program},
+    script::{FunctionId, FunctionInfo, Program},
     value::Func,
 };
 
 const FILE: &str = "_middleware.rhai";
 
-/// A function of a file, by its place among that file's.
-#[derive(Clone)]
-pub(super) struct Layer {
-    pub file: Arc<str>,
-    pub function: usize,
-}
-
-impl Layer {
-    pub fn info<'a>(&self, program: &'a Program) -> &'a FunctionInfo {
-        &program.functions(&self.file)[self.function]
-    }
-}
-
-fn handle_in(program: &Program, file: &str) -> Option<usize> {
-    program.functions(file).iter().position(|function| function.name == "handle" && function.params.len() == 2)
+fn handle_in<'a>(program: &'a Program, file: &str) -> Option<&'a FunctionInfo> {
+    program.functions(file).iter().find(|function| function.name == "handle" && function.params.len() == 2)
 }
 
 /// The middleware around the route in this file, outermost first.
-pub(super) fn around(program: &Program, route: &str) -> impl Iterator<Item = Layer> {
-    route.match_indices('/').filter_map(move |(slash, _)| {
-        let file = format!("{}/{FILE}", &route[..slash]);
-        Some(Layer { function: handle_in(program, &file)?, file: file.into() })
-    })
+pub(super) fn around<'a>(program: &'a Program, route: &str) -> impl Iterator<Item = &'a FunctionInfo> {
+    route.match_indices('/').filter_map(move |(slash, _)| handle_in(program, &format!("{}/{FILE}", &route[..slash])))
 }
 
 /// Files that look like middleware and would guard nothing, or less than they seem to.
@@ -62,8 +46,8 @@ pub(super) fn findings(program: &Program) -> Vec<Diagnostic> {
 }
 
 /// Calls the first of `layers`, which end with the handler.
-pub(super) fn call(program: &Arc<Program>, layers: &Arc<[Layer]>, first: usize, req: Value) -> Result<Value> {
-    let function = program.function(&layers[first].file, layers[first].function)?;
+pub(super) fn call(program: &Arc<Program>, layers: &Arc<[FunctionId]>, first: usize, req: Value) -> Result<Value> {
+    let function = program.function_with_id(layers[first]);
     if first + 1 == layers.len() {
         return function.call_with([req]);
     }

@@ -12,7 +12,7 @@ fn entries(program: &Program) -> Vec<Entry> {
     let mut routes = Routes::of(&program.files, &mut Vec::new());
     routes.find_handlers(program, &mut Vec::new());
     let entry = |route: &Route, handler: &Handler| Entry {
-        layers: handler.layers.iter().map(|layer| layer.info(program).id).collect(),
+        layers: handler.layers.to_vec(),
         method: handler.method.to_string(),
         request: request(route),
     };
@@ -36,6 +36,6 @@ impl App {
     /// What one of its handlers takes and gives, within its middleware.
     pub fn interface(&self, handler: &Handler) -> Interface {
         let own = handler.layers.last().expect("a handler is its own last layer");
-        self.program.inference().interfaces.get(&own.info(&self.program).id).cloned().unwrap_or_default()
+        self.program.inference().interfaces.get(own).cloned().unwrap_or_default()
     }
 }

@@ -7,6 +7,7 @@
 mod account;
 mod background;
 mod backlog;
+mod deadline;
 mod deferred_drop;
 mod driver;
 mod extension;
@@ -32,6 +33,7 @@ use std::{
 pub(crate) use account::{credit_relayed, unmetered};
 pub use background::BackgroundWork;
 pub(crate) use backlog::{Backlog, LONGEST_WAIT, WAIT_WHEN_OVERLOADED};
+pub(crate) use deadline::Deadline;
 pub(crate) use deferred_drop::drop_iteratively;
 pub use driver::Driven;
 pub(crate) use driver::wait;

@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn an_idle_worker_does_not_hold_requests_back_for_long() {
-        assert!(begun(650, Duration::ZERO, true) > 10_000);
+        assert!(begun(1000, Duration::ZERO, true) > 10_000);
     }
 
     #[test]

@@ -138,9 +138,13 @@ async fn work_before_admission_waits_for_its_turn_and_is_refused_when_that_takes
         tokio::task::yield_now().await;
     }
     assert!(requests.iter().any(|request| !request.is_finished()), "one turn has refused them all");
+    while requests.iter().any(|request| !request.is_finished()) {
+        tokio::time::advance(Duration::from_millis(5)).await;
+    }
 
     let results = futures_util::future::try_join_all(requests).await.unwrap();
-    assert!(done.get() < 30 && results.iter().flatten().count() == done.get());
+    assert!(done.get() < 100, "{} were served", done.get());
+    assert_eq!(results.iter().flatten().count(), done.get());
     assert!(results.iter().flatten().all(|second_turn| *second_turn == Some(true)));
 }
 

@@ -18,6 +18,7 @@ pub use definitions::definitions;
 pub use infer::{Answer, Described, Entry, Interface, Name};
 pub use load::{Files, FunctionInfo, imports};
 pub use program::{Entries, Program, names_in, sweep};
+pub(crate) use tree::FunctionId;
 
 #[cfg(test)]
 mod tests;

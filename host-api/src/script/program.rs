@@ -13,7 +13,7 @@ use super::{
     eval::{Closure, Unit},
     infer::{Entry, Inference, Name},
     load::{self, Files, FunctionInfo, Loaded},
-    tree::{Callee, Expr, Tree},
+    tree::{Callee, Expr, FunctionId, Tree},
 };
 use crate::{Diagnostic, Error, Result, config::Config, scope::unmetered, value::Func};
 
@@ -87,7 +87,12 @@ impl Program {
     pub fn function(self: &Arc<Self>, path: &str, index: usize) -> Result<Func> {
         let info =
             self.functions(path).get(index).ok_or_else(|| Error::script(format!("{path} has no such function")))?;
-        Ok(Closure::of(self.unit(), info.id, Default::default()))
+        Ok(self.function_with_id(info.id))
+    }
+
+    #[inline]
+    pub(crate) fn function_with_id(self: &Arc<Self>, id: FunctionId) -> Func {
+        Closure::of(self.unit(), id, Default::default())
     }
 
     #[inline]

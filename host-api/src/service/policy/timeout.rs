@@ -1,11 +1,12 @@
 //! The timeout, over a whole call and its retries.
 
-use std::pin::pin;
+use std::{future::poll_fn, pin::pin, task::Poll};
 
-use tokio::time::timeout_at;
+use futures_util::FutureExt;
 
 use crate::{
     Error, ErrorKind, Result,
+    scope::Deadline,
     service::{
         output::CallOutput,
         registry::Call,
@@ -18,8 +19,12 @@ pub struct Timeout<T>(pub T);
 
 impl<S, T: Transport<S>> Transport<S> for Timeout<T> {
     async fn send(self, dispatch: &Dispatch<'_>) -> Result<CallOutput<S>> {
-        let attempts = pin!(self.0.send(dispatch));
-        let output = timeout_at(dispatch.deadline(), attempts).await.unwrap_or_else(|_| Err(out_of_time(dispatch)));
+        let (mut attempts, mut deadline) = (pin!(self.0.send(dispatch)), Deadline::at(dispatch.deadline()));
+        let output = poll_fn(|cx| match attempts.as_mut().poll(cx) {
+            Poll::Pending => deadline.poll_unpin(cx).map(|()| Err(out_of_time(dispatch))),
+            ready => ready,
+        })
+        .await;
         // The breaker and the statistics take this as the time at which the call ended.
         dispatch.read_clock();
         // The balancer is cancelled, so it cannot take note of this itself.
