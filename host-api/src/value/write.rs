@@ -66,7 +66,7 @@ impl Value {
 #[inline(always)]
 fn write(value: &Value, out: &mut Vec<u8>, style: Style) -> Result<()> {
     match value {
-        Value::Int(int) => out.extend_from_slice(itoa::Buffer::new().format(*int).as_bytes()),
+        Value::Int(int) => write_int(*int, out),
         Value::Json(json) if style != Style::Canonical => {
             let text = json.text().as_bytes();
             // Whatever holds it has ticked, which is enough for a short one.
@@ -172,6 +172,23 @@ fn write_each<T>(
     Ok(())
 }
 
+/// The usual ones take no branch and no call that depends on their length, which the processor cannot foresee.
+#[inline(always)]
+fn write_int(int: i64, out: &mut Vec<u8>) {
+    let Ok(small @ ..100_000_000) = u64::try_from(int) else {
+        return out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes());
+    };
+    // Each step splits all parts at once. The products stand for divisions by 100 and by 10.
+    let fours = (small / 10_000) | (small % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x0000_007f_0000_007f;
+    let pairs = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
+    let digits = tens | (pairs - 10 * tens) << 8;
+    let leading_zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
+    out.extend_from_slice(&((digits | 0x3030_3030_3030_3030) >> (8 * leading_zeros)).to_le_bytes());
+    out.truncate(out.len() - leading_zeros);
+}
+
 fn write_float(float: f64, out: &mut Vec<u8>, style: Style) -> Result<()> {
     if style == Style::Canonical && float.fract() == 0.0 && float.abs() < 9e18 {
         return write(&Value::Int(float as i64), out, style);
@@ -206,7 +223,7 @@ pub(crate) fn write_json_bytes(out: &mut Vec<u8>, mut rest: &[u8]) {
     out.reserve(rest.len() + 2);
     out.push(b'"');
     loop {
-        let (plain, special) = rest.split_at(plain_run(rest, 0));
+        let (plain, special) = rest.split_at(plain_run(rest));
         out.extend_from_slice(plain);
         let Some((&byte, after)) = special.split_first() else { break };
         match byte {
@@ -222,4 +239,31 @@ pub(crate) fn write_json_bytes(out: &mut Vec<u8>, mut rest: &[u8]) {
         rest = after;
     }
     out.push(b'"');
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integers_are_written_as_they_are_printed() {
+        let every_half = (0..10_000).flat_map(|half| [half, half * 10_000, half * 10_001, 99_999_999 - half]);
+        for int in every_half.chain([-1, 100_000_000, i64::MIN, i64::MAX]) {
+            let mut out = vec![b'['];
+            write_int(int, &mut out);
+            assert_eq!(out, format!("[{int}").as_bytes());
+        }
+    }
+
+    #[test]
+    fn a_special_byte_is_escaped_wherever_it_stands() {
+        for (length, special) in (1..50).flat_map(|length| ['"', '\\', '\u{1f}', 'é'].map(|it| (length, it))) {
+            for place in 0..length {
+                let text = String::from_iter((0..length).map(|at| if at == place { special } else { 'a' }));
+                let mut out = Vec::new();
+                write_json_string(&mut out, &text);
+                assert_eq!(out, serde_json::to_vec(&text).unwrap());
+            }
+        }
+    }
 }

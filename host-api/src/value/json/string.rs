@@ -2,22 +2,34 @@
 
 use wide::u8x16;
 
-/// The offset of the first quote, backslash or control byte from `at` on; else the text's length.
+/// The offset of the first quote, backslash or control byte; else the text's length.
 #[inline(always)]
-pub fn plain_run(text: &[u8], mut at: usize) -> usize {
-    while let Some(chunk) = text.get(at..at + 16) {
-        let bytes = u8x16::from_array(chunk.try_into().expect("16 bytes were asked for"));
-        let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
-        let stops = (bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask();
-        if stops != 0 {
-            return at + stops.trailing_zeros() as usize;
+pub fn plain_run(text: &[u8]) -> usize {
+    let (chunks, rest) = text.as_chunks();
+    for (index, chunk) in chunks.iter().enumerate() {
+        if let stops @ 1.. = stops_in(*chunk) {
+            return 16 * index + stops.trailing_zeros() as usize;
         }
-        at += 16;
     }
-    while text.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)) {
-        at += 1;
+    // Most strings are short and plain. Two pieces that overlap cover the rest, with no loop.
+    let covering = match (text.last_chunk(), rest.first_chunk(), rest.last_chunk()) {
+        (Some(last), ..) => Some(*last),
+        (_, Some(first), Some(last)) => {
+            Some((u128::from(u64::from_le_bytes(*first)) | u128::from(u64::from_le_bytes(*last)) << 64).to_le_bytes())
+        }
+        _ => None,
+    };
+    if covering.is_some_and(|bytes| stops_in(bytes) == 0) {
+        return text.len();
     }
-    at
+    text.len() - rest.len() + rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+}
+
+#[inline(always)]
+fn stops_in(bytes: [u8; 16]) -> u32 {
+    let bytes = u8x16::from_array(bytes);
+    let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
+    (bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask()
 }
 
 /// The length of the valid escape that `text` starts with.
@@ -34,7 +46,7 @@ pub fn escape_len(text: &[u8]) -> Option<usize> {
 pub fn unescape(mut content: &str) -> String {
     let mut out = String::with_capacity(content.len());
     loop {
-        let (plain, rest) = content.split_at(plain_run(content.as_bytes(), 0));
+        let (plain, rest) = content.split_at(plain_run(content.as_bytes()));
         out.push_str(plain);
         content = rest;
         match rest.as_bytes() {
