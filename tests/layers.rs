@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("src", "system option_values schema tls http_client live valkey release observe server admin demo lsp cli"),
     (
         "host-api/src",
-        "text shape compression trust proxy diagnostic limits budget value multipart cluster rate_limit trace scope rx service config script endpoint testing",
+        "text clock tcp shape compression trust proxy diagnostic limits budget value multipart cluster rate_limit trace scope rx service config script endpoint testing",
     ),
     (
         "host-api/src/service",

@@ -3,6 +3,7 @@
 //! `docs/architecture.md` has the map, and each part's invariants.
 
 pub mod budget;
+pub mod clock;
 pub mod cluster;
 pub mod compression;
 pub mod config;
@@ -17,6 +18,7 @@ pub mod scope;
 pub mod script;
 pub mod service;
 pub mod shape;
+pub mod tcp;
 pub mod testing;
 pub mod text;
 pub mod trace;

@@ -58,20 +58,19 @@ async fn try_serve(stream: std::net::TcpStream, tls: Option<TlsAcceptor>, worker
     let mut connection = pin!(builder.serve_connection(TokioIo::new(HalfClose::new(stream, conn.clone())), service));
     let mut applied = None;
     poll_fn(|cx| {
-        // Poll first, so that a connection whose request has just arrived is not closed as idle.
-        let mut polled = connection.as_mut().poll(cx);
-        if polled.is_pending() && applied.replace(conn.directive()) != Some(conn.directive()) {
+        loop {
+            // Poll first, so that a connection whose request has just arrived is not closed as idle.
+            let polled = connection.as_mut().poll(cx);
+            if polled.is_ready() || applied.replace(conn.directive()) == Some(conn.directive()) {
+                return polled.map_err(io::Error::other);
+            }
             conn.wake_on_directive(cx);
             match conn.directive() {
-                Directive::Serve => {}
-                Directive::Close => {
-                    connection.as_mut().graceful_shutdown();
-                    polled = connection.as_mut().poll(cx);
-                }
+                Directive::Serve => return Poll::Pending,
+                Directive::Close => connection.as_mut().graceful_shutdown(),
                 Directive::Drop => return Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
             }
         }
-        polled.map_err(io::Error::other)
     })
     .await
 }

@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use http::StatusCode;
 use tokio::time::Instant;
-use weft_host_api::endpoint::{Admission, Exchange, Problem};
+use weft_host_api::{
+    clock,
+    endpoint::{Admission, Exchange, Problem},
+};
 
 use super::{Worker, connection_state::OpenRequest, lifetime::StreamEnd};
 use crate::observe::traces::Ended;
@@ -37,7 +40,7 @@ impl RequestState {
         Self {
             worker,
             exchange,
-            started: Instant::now(),
+            started: clock::now(),
             streaming_since: None,
             status: None,
             problem: None,

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Request, Response, Version, header, request::Parts};
 use hyper::body::Body;
 use weft_host_api::{
+    clock,
     endpoint::{Answer, Exchange, Problem, app_name},
     scope::Holding,
 };
@@ -119,7 +120,7 @@ async fn run<B: Body<Data = Bytes> + Unpin>(
     let expiry = claims.as_ref().and_then(|claims| claims.expiry);
     let answer = exchange.answer(bytes, claims.map(|claims| claims.json)).await;
     if answer.response.body().as_full().is_none() {
-        state.streaming_since = Some(tokio::time::Instant::now());
+        state.streaming_since = Some(clock::now());
         // A download ends by itself, so it is finished like any other answer.
         let is_endless = !answer.response.body().is_passed_on();
         state.stream_end = is_endless.then(|| lifetime::watch(node.clone(), exchange.app(), expiry));

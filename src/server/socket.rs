@@ -8,11 +8,11 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use socket2::SockRef;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, Interest, ReadBuf},
+    io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
 };
+use weft_host_api::tcp::Tcp;
 
 use super::connection_state::ConnectionState;
 
@@ -29,7 +29,7 @@ pub(super) trait ClientStream: AsyncRead + AsyncWrite + Unpin {
 
 impl ClientStream for Socket {
     fn tcp(&self) -> &TcpStream {
-        &self.stream
+        &self.stream.0
     }
 }
 
@@ -41,26 +41,14 @@ impl ClientStream for tokio_rustls::server::TlsStream<Socket> {
 
 /// A TCP stream that records its reads and writes in the connection's state.
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: Tcp,
     conn: Rc<ConnectionState>,
     is_shut: bool,
 }
 
 impl Socket {
     pub fn new(stream: TcpStream, conn: Rc<ConnectionState>) -> Self {
-        Self { stream, conn, is_shut: false }
-    }
-
-    /// tokio would use `writev`, which takes the longer way through the system's code for files.
-    fn poll_send(&self, cx: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
-        let send = || SockRef::from(&self.stream).send_vectored(parts);
-        loop {
-            ready!(self.stream.poll_write_ready(cx))?;
-            match self.stream.try_io(Interest::WRITABLE, send) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                sent => return Poll::Ready(sent),
-            }
-        }
+        Self { stream: Tcp(stream), conn, is_shut: false }
     }
 
     fn note_write(&self, polled: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -76,7 +64,7 @@ impl Drop for Socket {
     fn drop(&mut self) {
         if self.conn.must_reset.get() {
             // It fails only if the connection is gone already.
-            let _ = self.stream.set_zero_linger();
+            let _ = self.stream.0.set_zero_linger();
         }
     }
 }
@@ -96,7 +84,7 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_write_vectored(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
@@ -109,7 +97,7 @@ impl AsyncWrite for Socket {
                 self.poll_write(cx, joined)
             });
         }
-        let polled = self.poll_send(cx, parts);
+        let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
         self.note_write(polled)
     }
 

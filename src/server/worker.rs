@@ -16,6 +16,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 use weft_host_api::{
+    clock,
     scope::{self, BackgroundWork},
     script,
 };
@@ -49,7 +50,11 @@ pub struct WorkerHandle {
 
 /// The kind of runtime that scripts run on.
 pub fn local_runtime() -> Result<LocalRuntime> {
-    Builder::new_current_thread().enable_all().build_local(LocalOptions::default()).context("cannot start a runtime")
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .on_thread_unpark(clock::note_waking)
+        .build_local(LocalOptions::default());
+    runtime.context("cannot start a runtime")
 }
 
 impl WorkerHandle {

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use compact_str::CompactString;
 use futures_util::FutureExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri, header, request::Parts};
-use tokio::time::Instant;
 
 use super::{
     App, Body, Handler, Problem, Route, etag, middleware,
@@ -15,7 +14,7 @@ use super::{
     stream::Streaming,
 };
 use crate::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Result, clock,
     rate_limit::RateLimits,
     scope::{Deadline, Origin, Scope},
     value::Json,
@@ -34,6 +33,8 @@ struct Routed {
     method: Method,
     uri: Uri,
     route: Option<usize>,
+    /// Its place among the route's.
+    handler: Option<usize>,
 }
 
 pub struct Answer {
@@ -66,7 +67,11 @@ impl Exchange {
             limits: settings.map_or(app.program.config.limits, |settings| settings.limits),
             rate_limits: settings.and_then(|settings| settings.rate_limits.as_ref()).map(choose),
         });
-        Self(Rc::new(Routed { route: app.routes.find(uri.path()), app: app.clone(), scope, method, uri }))
+        let (route, answered) =
+            (app.routes.find(uri.path()), if method == Method::HEAD { &Method::GET } else { &method });
+        let handler =
+            route.and_then(|route| app.routes.all[route].handlers.iter().position(|it| it.method == answered));
+        Self(Rc::new(Routed { route, handler, app: app.clone(), scope, method, uri }))
     }
 
     pub fn app(&self) -> &Arc<App> {
@@ -95,8 +100,7 @@ impl Exchange {
     }
 
     pub fn handler(&self) -> Option<&Handler> {
-        let method = if self.method() == Method::HEAD { &Method::GET } else { self.method() };
-        self.route()?.handlers.iter().find(|handler| handler.method == method)
+        self.route()?.handlers.get(self.0.handler?)
     }
 
     /// Runs the handler until its response starts. It needs a tokio `LocalRuntime`, and dropping it
@@ -114,7 +118,7 @@ impl Exchange {
             if let Poll::Ready(result) = runner.poll(cx, |cx| work.as_mut().poll(cx)) {
                 return Poll::Ready(result);
             }
-            deadline.get_or_insert_with(|| Deadline::at(Instant::now() + limits.request_timeout)).poll_unpin(cx).map(
+            deadline.get_or_insert_with(|| Deadline::at(clock::recent() + limits.request_timeout)).poll_unpin(cx).map(
                 |()| {
                     let message = format!("no answer within {:?} (limits.request_timeout)", limits.request_timeout);
                     Err(Error::new(ErrorKind::Timeout, message).public())

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Error, Result,
     budget::{self, Enforcer, Exceeded, Meter, Reason},
+    clock,
 };
 
 /// How long a request runs before others get a turn.
@@ -89,7 +90,7 @@ fn review(meter: &Meter, wanted: usize) -> Result<(), Exceeded> {
     let is_slice_over = account.running_since.get().is_some_and(|since| since.elapsed() >= SLICE);
     if is_slice_over {
         account.stop_clock();
-        account.running_since.set(Some(Instant::now()));
+        account.running_since.set(Some(clock::real_now()));
     }
     if account.time.get() > limits.cpu {
         return Err(budget::fail(format!("the script ran for more than {:?} (limits.cpu)", limits.cpu)));
@@ -149,7 +150,7 @@ impl Account {
         self.renew_window();
         // Requests that run in many short polls may never tick often enough for a review, so check them here.
         let is_due = self.failure.get().is_some() || self.time.get() > scope.origin.limits.cpu;
-        self.running_since.set(Some(Instant::now()));
+        self.running_since.set(Some(clock::real_now()));
         Meter::new(&ENFORCER, self.held.get(), scope.origin.limits.memory, stack_floor, is_due).install()
     }
 
@@ -168,7 +169,7 @@ impl Account {
 
     fn stop_clock(&self) {
         let Some(since) = self.running_since.take() else { return };
-        let wall = since.elapsed();
+        let wall = clock::real_now() - since;
         // A long stretch may have been spent waiting for a processor, which is not the script's
         // fault. Asking the system costs too much for the short ones.
         let used = if wall < SLICE { wall } else { wall.min(thread_time_since_last_asked()) };

@@ -13,7 +13,7 @@ use std::{
 use slab::Slab;
 use tokio::time::{Instant, sleep_until};
 
-use crate::budget;
+use crate::{budget, clock};
 
 /// Completes once its time has come. It needs a tokio `LocalRuntime`.
 pub(crate) struct Deadline {
@@ -88,7 +88,7 @@ impl Table {
 
     /// Wakes those whose time has come. Returns the earliest time of the others.
     fn check(&mut self, task: &Waker) -> Option<Instant> {
-        let now = Instant::now();
+        let now = clock::now();
         (self.task, self.next_check) = (Some(task.clone()), None);
         for (_, (at, waker)) in &mut self.entries {
             if *at > now {

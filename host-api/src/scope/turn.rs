@@ -8,13 +8,11 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::Instant;
-
 use super::{
     Scope,
     fair_queue::{FairQueue, Stage, Ticket},
 };
-use crate::budget;
+use crate::{budget, clock};
 
 /// A job goes before others that have not begun until it has taken this long, so most end in one go.
 const HEAD_START: Duration = Duration::from_millis(10);
@@ -108,9 +106,9 @@ impl Scope {
 
     /// Does short work for this request at once, and counts it against its app's share of the worker.
     pub fn charged<T>(&self, work: impl FnOnce() -> T) -> T {
-        let began = Instant::now();
+        let began = clock::now();
         let output = work();
-        self.charge_worker(began.elapsed());
+        self.charge_worker(clock::now() - began);
         output
     }
 

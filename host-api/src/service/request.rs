@@ -22,7 +22,7 @@ use super::{
     registry::Call,
     state::bulkhead::Newcomer,
 };
-use crate::{Value, rx::Observable, scope::Scope, trace::SpanIndex};
+use crate::{Value, clock, rx::Observable, scope::Scope, trace::SpanIndex};
 
 /// What stands in for the backends in a script's test.
 pub trait Mocks {
@@ -92,8 +92,8 @@ impl Scope {
     #[inline]
     pub(super) fn trace_headers(&self) -> &[(&'static str, HeaderValue)] {
         self.calls().trace_headers.get_or_init(|| {
-            let value = |name| Some((name, self.client_header(&HeaderName::from_static(name))?));
-            self.trace_context().passed_on().iter().copied().filter_map(value).collect()
+            let value = |name: &'static HeaderName| Some((name.as_str(), self.client_header(name)?));
+            self.trace_context().passed_on().iter().filter_map(value).collect()
         })
     }
 
@@ -126,13 +126,13 @@ impl Scope {
         self.trace().update(span, |span| span.duration = now.duration_since(span.start));
     }
 
-    /// Reads the clock only once each time that the request runs, which is for one time slice at most.
+    /// It stands still while the request runs, which is for one time slice at most.
     #[inline]
     pub(super) fn now(&self) -> Instant {
         if let Some((now, _)) = self.calls().clock.get().filter(|(_, poll)| *poll == self.polls()) {
             return now;
         }
-        let now = Instant::now();
+        let now = clock::recent();
         self.calls().clock.set(Some((now, self.polls())));
         now
     }

@@ -12,6 +12,7 @@ use super::{
     policy::{
         Balancer, Breaker, Bulkhead, FailWhen, Hedge, MatchRows, Retry, Timeout, batch, cache, merge, shared, task,
     },
+    settings::Decode,
     site::CallSite,
     template::Args,
     transcript::Transcribed,
@@ -50,7 +51,9 @@ fn with_policies(
         (true, false) => cache::subscribe(task::Single(backend), site, args, scope),
         (false, true) => batch::subscribe(backend, site, args, scope),
         _ if settings.is_shared => shared::subscribe(backend, site, args, scope),
-        _ if settings.is_read => merge::subscribe(backend, site, args, scope),
+        _ if settings.is_read && settings.decode != Some(Decode::Stream) => {
+            merge::subscribe(backend, site, args, scope)
+        }
         _ => task::subscribe(backend, site, args, scope),
     }
 }

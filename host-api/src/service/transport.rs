@@ -18,7 +18,7 @@ use super::{
     site::CallSite,
     upstream::Address,
 };
-use crate::{Result, trace::Outcome};
+use crate::{Result, clock, trace::Outcome};
 
 /// Sends a request, and gives the reply whatever its status. A policy that wraps a transport is one too.
 ///
@@ -99,8 +99,14 @@ impl<'a> Dispatch<'a> {
     /// Call it after a wait, so that [`now`](Self::now) is right for what follows.
     #[inline]
     pub fn read_clock(&self) -> Instant {
-        self.now.set(Instant::now());
+        self.now.set(clock::now());
         self.now()
+    }
+
+    /// As [`read_clock`](Self::read_clock), where a [recent](clock::recent) reading will do.
+    #[inline]
+    pub fn catch_up(&self) {
+        self.now.set(clock::recent());
     }
 
     #[inline]

@@ -2,10 +2,12 @@
 
 use std::sync::OnceLock;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 
 type Sampler = Box<dyn Fn(TraceContext) -> bool + Send + Sync>;
 
+static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+static PASSED_ON: [HeaderName; 2] = [HeaderName::from_static("baggage"), HeaderName::from_static("tracestate")];
 static SAMPLER: OnceLock<Sampler> = OnceLock::new();
 
 /// Says which of the traces that start here are exported. Until it is called, none is.
@@ -28,7 +30,7 @@ impl TraceContext {
     /// Continues the client's trace, or starts one.
     pub fn of(headers: &HeaderMap) -> Self {
         let span_id = fastrand::u64(1..);
-        match headers.get("traceparent").and_then(|value| parse(value.to_str().ok()?)) {
+        match headers.get(&TRACEPARENT).and_then(|value| parse(value.to_str().ok()?)) {
             Some((trace_id, parent_id, flags)) => {
                 Self { trace_id, parent_id: Some(parent_id), span_id, is_sampled: flags & 1 == 1 }
             }
@@ -40,8 +42,8 @@ impl TraceContext {
     }
 
     /// The client's headers that go on to backends as they are. `tracestate` belongs to the client's trace.
-    pub fn passed_on(&self) -> &'static [&'static str] {
-        if self.parent_id.is_some() { &["baggage", "tracestate"] } else { &["baggage"] }
+    pub fn passed_on(&self) -> &'static [HeaderName] {
+        if self.parent_id.is_some() { &PASSED_ON } else { &PASSED_ON[..1] }
     }
 
     /// The header for a call with this span id.

@@ -7,6 +7,7 @@ use http::Method;
 use jiff::Timestamp;
 use tokio::time::Instant;
 use weft_host_api::{
+    clock,
     endpoint::{Exchange, Problem},
     trace::{Span, TraceContext},
 };
@@ -67,7 +68,7 @@ impl Record {
     #[inline]
     pub fn new(ended: &Ended<'_>, endpoint: Arc<EndpointKey>) -> Self {
         let Ended { exchange, status, problem, start, streaming_since } = *ended;
-        let (scope, path, end) = (exchange.scope(), exchange.uri().path(), Instant::now());
+        let (scope, path, end) = (exchange.scope(), exchange.uri().path(), clock::recent());
         let spans = scope.trace().take();
         Self {
             id: scope.origin.id.clone(),

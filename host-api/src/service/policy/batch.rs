@@ -9,8 +9,6 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::time::Instant;
-
 use super::{
     fallback,
     loader::{Loader, PendingReply},
@@ -19,6 +17,7 @@ use super::{
 use crate::{
     ErrorKind, Result, Value,
     budget::{self, Charge},
+    clock,
     rx::Subscription,
     scope::Scope,
     service::{
@@ -140,7 +139,7 @@ async fn send_when_ready(
     poll_fn(|cx| if batch.is_closed.get() { Poll::Ready(()) } else { idle.as_mut().poll(cx) }).await;
     batch.is_closed.set(true);
     let (request, count) = with_ids(request, &batch.ids.borrow(), settings_of(site));
-    batch.sent.set(Some((Instant::now(), count)));
+    batch.sent.set(Some((clock::now(), count)));
     batch.call.update_spans(scope, |span| span.batch_size = count);
     match request {
         Ok(request) => task::send(backend, site, &request, Some(&batch.ids)).await,

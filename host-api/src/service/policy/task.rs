@@ -9,14 +9,12 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::time::Instant;
-
 use super::{
     fallback, invalidate,
     loader::{Loader, PendingReply},
 };
 use crate::{
-    Result, Value, budget,
+    Result, Value, budget, clock,
     rx::Subscription,
     scope::{BackgroundWork, Scope},
     service::{
@@ -58,7 +56,8 @@ pub(super) fn start(backend: impl Transport, site: &Rc<CallSite>, args: &[Value]
             }
             if let Some(completion) = pending.while_wanted(pin!(send(backend, &site, &request, None))).await {
                 if write.is_some() {
-                    request.scope.calls().end_write(completion.ended);
+                    // A new reading, which is later than the start of any read so far.
+                    request.scope.calls().end_write(clock::now());
                 }
                 if !invalidations.is_empty() && completion.may_have_arrived {
                     Box::pin(invalidate::apply(&site.call, invalidations)).await;
@@ -80,7 +79,7 @@ pub(super) async fn send(
     request: &Outgoing,
     ids: Option<&RefCell<Ids>>,
 ) -> Completion {
-    let dispatch = Dispatch::new(site, request, ids, Instant::now());
+    let dispatch = Dispatch::new(site, request, ids, clock::recent());
     let mut count = CountOnDrop::start(&dispatch);
     let output = backend.send(&dispatch).await;
     count.outcome = CallOutput::outcome(&output);
@@ -131,7 +130,7 @@ pub(super) fn subscription(mut waiter: Waiter, site: &Rc<CallSite>) -> Subscript
 
 /// Sends a request with no task of its own: for a transport that runs script code, which needs the request's scope.
 pub fn within_request(backend: impl Transport<Subscription>, site: &Rc<CallSite>, request: Outgoing) -> Subscription {
-    let (site, started) = (site.clone(), Instant::now());
+    let (site, started) = (site.clone(), clock::now());
     after(async move {
         let output = backend.send(&Dispatch::new(&site, &request, None, started)).await;
         emit(output, &site, SpanIndex::NONE, |items| items)

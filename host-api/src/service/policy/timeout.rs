@@ -26,7 +26,7 @@ impl<S, T: Transport<S>> Transport<S> for Timeout<T> {
         })
         .await;
         // The breaker and the statistics take this as the time at which the call ended.
-        dispatch.read_clock();
+        dispatch.catch_up();
         // The balancer is cancelled, so it cannot take note of this itself.
         if output.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout)
             && let Some(address) = dispatch.tried.borrow().last()

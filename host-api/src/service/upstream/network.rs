@@ -8,6 +8,8 @@ use tokio::{
     net::{TcpStream, lookup_host},
 };
 
+use crate::tcp::Tcp;
+
 pub trait BackendSocket: AsyncRead + AsyncWrite + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin> BackendSocket for T {}
@@ -22,7 +24,7 @@ pub trait Network: Send + Sync {
         Box::pin(async move {
             let socket = TcpStream::connect(address).await?;
             socket.set_nodelay(true)?;
-            Ok(Box::new(socket) as Box<dyn BackendSocket>)
+            Ok(Box::new(Tcp(socket)) as Box<dyn BackendSocket>)
         })
     }
 }

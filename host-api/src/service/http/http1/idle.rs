@@ -8,7 +8,7 @@ use std::{
 use tokio::time::Instant;
 
 use super::input::is_quiet;
-use crate::service::upstream::BackendSocket;
+use crate::{clock, service::upstream::BackendSocket};
 
 const MOST_IDLE: usize = 1024;
 pub const LONGEST_IDLE: Duration = Duration::from_secs(30);
@@ -53,7 +53,7 @@ impl IdleSockets {
     pub(super) fn put(&self, socket: Box<dyn BackendSocket>) {
         let mut sockets = self.sockets.borrow_mut();
         if sockets.len() < MOST_IDLE {
-            sockets.push((socket, Instant::now()));
+            sockets.push((socket, clock::recent()));
         }
     }
 
