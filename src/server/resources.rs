@@ -22,6 +22,8 @@ const NEGLIGIBLE: usize = 1 << 20;
 
 /// Any app may grow by this fraction of the limit between two checks, since freed memory may still be resident.
 const LEAST_GROWTH: usize = 16;
+/// The replies that one app is reading may take this fraction of the limit.
+const REPLY_ROOM: usize = 4;
 
 /// Runs on its own thread, so that it checks on time however busy the workers are.
 pub(super) fn watch(live: Arc<Live>, workers: Vec<WorkerHandle>) -> Result<()> {
@@ -63,7 +65,10 @@ fn share_out_memory(live: &Live, default_limit: usize) -> Option<Arc<Tenant>> {
     let used = system::private_bytes().unwrap_or(0).max(tenants().map(|tenant| tenant.held_bytes()).sum());
     let limit = table.config.limits.node_memory.unwrap_or(default_limit);
     let growth = limit.saturating_sub(used).max(limit / LEAST_GROWTH).max(NEGLIGIBLE);
-    tenants().for_each(|tenant| tenant.allow_growth(growth));
+    for tenant in tenants() {
+        tenant.allow_growth(growth);
+        tenant.set_reply_room(limit / REPLY_ROOM);
+    }
     let largest = tenants().max_by_key(|tenant| tenant.held_bytes());
     largest.filter(|tenant| used > limit && tenant.held_bytes() >= NEGLIGIBLE).cloned()
 }

@@ -27,7 +27,7 @@ from rig import (
 )
 
 MIB = 1 << 20
-ROUNDS = 9
+ROUNDS = 13
 
 CONFIG = """
 [defaults]

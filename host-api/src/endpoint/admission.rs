@@ -40,14 +40,13 @@ impl Exchange {
         let origin = &self.scope().origin;
         let in_flight = origin.tenant.in_flight.fetch_add(1, Relaxed);
         let admission = Admission { exchange: self.clone(), content: None, is_handed_over: false };
-        if in_flight >= origin.limits.max_in_flight {
+        let admitted = if in_flight < origin.limits.max_in_flight {
+            admission.check_memory()
+        } else {
             origin.tenant.count_shed(ShedReason::InFlight);
-            return Err(Problem::shed(
-                ErrorKind::Rejected,
-                "the app has too many requests in flight (limits.max_in_flight)",
-            ));
-        }
-        admission.check_memory().map(|()| admission)
+            Err(Problem::shed(ErrorKind::Rejected, "the app has too many requests in flight (limits.max_in_flight)"))
+        };
+        admitted.map(|()| admission).inspect_err(|_| self.scope().note_turned_away())
     }
 
     /// Does costly work that comes before admission, such as checking a signature, once the worker has time for it.

@@ -84,6 +84,11 @@ impl<T> Backlog<T> {
         self.last_refusal = Some(now);
     }
 
+    /// For an entry that another limit has kept out. More is still coming, though the queue no longer grows.
+    pub fn note_turned_away(&mut self, now: Instant) {
+        self.peak.iter_mut().for_each(|(_, reached)| *reached = now);
+    }
+
     pub fn longest_wait(&self, now: Instant) -> Duration {
         self.entries.front().map_or(Duration::ZERO, |(since, _)| now - *since)
     }
@@ -156,6 +161,16 @@ mod tests {
         let refused_at = |at| run.refused.iter().filter(|(came, wait)| came + wait == at).count();
         assert_eq!([699, 700, 701, 702, 703].map(refused_at), [0, 46, 4, 7, 4]);
         assert_eq!(run.served.len() + run.refused.len(), 1001);
+    }
+
+    #[test]
+    fn the_newest_go_first_while_more_are_turned_away() {
+        let (mut backlog, start) = (Backlog::default(), Instant::now());
+        (0..10).for_each(|entry| backlog.push(start, entry));
+        let later = start + 3 * STANDING;
+        assert_eq!(backlog.pop(later), Some(0));
+        backlog.note_turned_away(later);
+        assert_eq!([later, later + GROWTH].map(|now| backlog.pop(now)), [Some(9), Some(1)]);
     }
 
     #[test]

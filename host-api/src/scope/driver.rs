@@ -16,7 +16,7 @@ use super::{
     stack::{self, Job, Stack, Stop, Suspension},
     turn::Queued,
 };
-use crate::{Result, budget};
+use crate::{ErrorKind, Result, budget};
 
 /// A stream that runs within a scope; see [`Scope::run_stream`].
 pub struct Driven<T: 'static>(Option<Driver<T>>);
@@ -152,6 +152,9 @@ impl<T> Stream for Driven<T> {
             return Poll::Ready(Some(Err(error)));
         }
         let polled = driver.work.polled.replace(Poll::Pending);
+        if matches!(&polled, Poll::Ready(Some(Err(error))) if error.kind == ErrorKind::Rejected) {
+            driver.scope.schedule.is_cut_short.set(true);
+        }
         match driver.scope.account.failure() {
             None => polled,
             Some(failure) => {
@@ -169,6 +172,7 @@ impl<T> Stream for Driven<T> {
 impl<T> Drop for Driven<T> {
     fn drop(&mut self) {
         let Some(driver) = self.0.take().filter(|driver| !driver.work.has_ended.get()) else { return };
+        driver.scope.schedule.is_cut_short.set(true);
         // If the runtime is going away, the work is leaked: its scripts could run with no budget.
         let mut driver = std::mem::ManuallyDrop::new(Some(driver));
         if tokio::runtime::Handle::try_current().is_err() {

@@ -9,7 +9,7 @@
 //! that lets the others finish.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, RefCell, RefMut},
     collections::VecDeque,
     rc::{Rc, Weak},
     sync::Arc,
@@ -41,6 +41,8 @@ pub(super) struct FairQueue {
     /// One for each `Stage`.
     queues: [RefCell<VecDeque<Weak<Ticket>>>; 3],
     newcomers: RefCell<Backlog<Weak<Ticket>>>,
+    /// Since when each reply that has no room yet has waited.
+    unread_replies: RefCell<VecDeque<Weak<Instant>>>,
     pace: RefCell<Pace>,
     /// How long the first request under way had waited when this turn began.
     lag: Cell<Duration>,
@@ -123,13 +125,38 @@ impl FairQueue {
     #[inline]
     fn try_book(&self) -> bool {
         let mut pace = self.pace.borrow_mut();
-        !pace.applies() || pace.try_book(Instant::now(), self.lag.get())
+        !pace.applies() || {
+            let now = Instant::now();
+            pace.try_book(now, self.lag.get().max(now - self.oldest_unread_reply().unwrap_or(now)))
+        }
     }
 
     /// Takes note of all the worker's time that a request has taken.
     #[inline]
-    pub fn settle(&self, cost: Duration) {
-        self.pace.borrow_mut().settle(cost);
+    pub fn settle(&self, cost: Duration, is_cut_short: bool) {
+        self.pace.borrow_mut().settle(cost, is_cut_short);
+    }
+
+    pub fn note_turned_away(&self) {
+        self.newcomers.borrow_mut().note_turned_away(Instant::now());
+    }
+
+    /// The reply counts as work that lags until the result is dropped.
+    pub fn note_unread_reply(&self) -> Rc<Instant> {
+        let since = Rc::new(Instant::now());
+        self.unread_replies().push_back(Rc::downgrade(&since));
+        since
+    }
+
+    fn oldest_unread_reply(&self) -> Option<Instant> {
+        self.unread_replies().front()?.upgrade().as_deref().copied()
+    }
+
+    /// From the first that still waits.
+    fn unread_replies(&self) -> RefMut<'_, VecDeque<Weak<Instant>>> {
+        let mut replies = self.unread_replies.borrow_mut();
+        while replies.pop_front_if(|since| since.strong_count() == 0).is_some() {}
+        replies
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// This much may be booked ahead.
-const ALLOWANCE: Duration = Duration::from_millis(50);
+const ALLOWANCE: Duration = Duration::from_millis(20);
 /// Requests that cost less are not paced, which saves them reading the clock.
 const CHEAP: Duration = Duration::from_micros(100);
 /// A longer request is a script that computes, and the bound on suspended requests holds those back.
@@ -49,12 +49,16 @@ impl Pace {
         has_room
     }
 
-    /// Takes note of what a request has really cost.
+    /// Takes note of what a request has really cost. One that is cut short cannot lower the usual cost, or more would be
+    /// let in just when clients give up.
     #[inline]
-    pub fn settle(&mut self, cost: Duration) {
+    pub fn settle(&mut self, cost: Duration, is_cut_short: bool) {
         let cost = cost.min(HIGHEST_COST);
         if self.applies() {
             self.booked = (self.booked + cost).saturating_sub(self.usual_cost);
+        }
+        if is_cut_short && cost < self.usual_cost {
+            return;
         }
         self.usual_cost = Duration::from_nanos(u64::from(self.usual_cost.subsec_nanos() * 7 + cost.subsec_nanos()) / 8);
         self.idle_time = Duration::ZERO;
@@ -78,7 +82,7 @@ mod tests {
     /// How many of an endless crowd begin in so many milliseconds, after requests that cost 5 ms each.
     fn begun(millis: u32, lag: Duration, is_idle: bool) -> usize {
         let (mut pace, start) = (Pace::default(), Instant::now());
-        (0..100).for_each(|_| pace.settle(5 * MILLISECOND));
+        (0..100).for_each(|_| pace.settle(5 * MILLISECOND, false));
         let in_millisecond = |at| {
             pace.note_idle(MILLISECOND * u32::from(is_idle));
             (0..100).take_while(|_| pace.try_book(start + at * MILLISECOND, lag)).count()
@@ -88,7 +92,7 @@ mod tests {
 
     #[test]
     fn requests_begin_a_little_faster_than_they_can_be_served_until_they_lag() {
-        assert_eq!([0, 30, 150].map(|lag| begun(1000, lag * MILLISECOND, false)), [263, 210, 117]);
+        assert_eq!([0, 30, 150].map(|lag| begun(1000, lag * MILLISECOND, false)), [255, 204, 114]);
     }
 
     #[test]

@@ -8,8 +8,12 @@ use std::{
     },
 };
 
+use tokio::sync::Semaphore;
+
 /// Memory is counted in steps of this size, so that workers seldom write to the shared counter.
 pub(crate) const MEMORY_STEP: usize = 64 << 10;
+/// The room for replies is handed out in this many equal parts, since its size can change.
+const REPLY_ROOM_PARTS: usize = 1 << 20;
 
 /// An app, as the unit of fairness. There is one for each app on a node, whatever its releases.
 pub struct Tenant {
@@ -17,6 +21,9 @@ pub struct Tenant {
     held: AtomicIsize,
     /// What it may hold until the node's memory is next measured.
     ceiling: AtomicUsize,
+    /// For its large replies while they are being read.
+    pub(super) reply_room: Semaphore,
+    reply_room_bytes: AtomicUsize,
     pub(crate) in_flight: AtomicUsize,
     must_free_memory: AtomicBool,
     /// How many threads are running [`offload`](super::offload) work for it.
@@ -61,6 +68,8 @@ impl Tenant {
             name: name.into(),
             held: 0.into(),
             ceiling: usize::MAX.into(),
+            reply_room: Semaphore::new(REPLY_ROOM_PARTS),
+            reply_room_bytes: usize::MAX.into(),
             in_flight: 0.into(),
             must_free_memory: false.into(),
             threads: 0.into(),
@@ -85,6 +94,16 @@ impl Tenant {
     /// Lets it hold this many bytes more than it does now, before it is short of memory.
     pub fn allow_growth(&self, bytes: usize) {
         self.ceiling.store(self.held_bytes().saturating_add(bytes), Relaxed);
+    }
+
+    /// Bounds the large replies that it reads at once. The others wait unread, which costs the process nothing.
+    pub fn set_reply_room(&self, bytes: usize) {
+        self.reply_room_bytes.store(bytes, Relaxed);
+    }
+
+    /// How many of `reply_room`'s permits a reply of this size takes.
+    pub(super) fn parts_of_reply_room(&self, bytes: usize) -> u32 {
+        (bytes / self.reply_room_bytes.load(Relaxed).div_ceil(REPLY_ROOM_PARTS).max(1)).min(REPLY_ROOM_PARTS) as u32
     }
 
     /// While this is set, it is short of memory, and its requests that hold much fail.

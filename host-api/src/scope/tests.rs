@@ -149,6 +149,28 @@ async fn work_before_admission_waits_for_its_turn_and_is_refused_when_that_takes
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn requests_that_are_cut_short_do_not_make_the_next_look_cheap() {
+    let tenant = Tenant::new("costly");
+    let begun = async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let scope = scope_of(&tenant, patient());
+        assert!(scope.begin().await);
+        scope
+    };
+    for _ in 0..50 {
+        begun().await.charge_worker(Duration::from_millis(10));
+    }
+    for _ in 0..50 {
+        assert!(begun().await.run(pending::<Result<()>>()).now_or_never().is_none());
+        let refused = async { Err::<(), _>(crate::Error::new(ErrorKind::Rejected, "no room")) };
+        begun().await.run(refused).await.unwrap_err();
+    }
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let crowd = Vec::from_iter((0..100).map(|_| scope_of(&tenant, patient())));
+    assert_eq!(crowd.iter().filter(|scope| scope.begin().now_or_never().is_some()).count(), 3);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn tasks_end_on_time_whoever_runs_them_and_whenever_their_request_ends() {
     for (steps, request_millis) in [0, 1, 2, 5].into_iter().flat_map(|steps| [0, 5, 15, 100].map(|at| (steps, at))) {
         let (scope, start, ends) = (scope(patient()), Instant::now(), Rc::new(RefCell::new(Vec::new())));

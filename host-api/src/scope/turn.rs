@@ -3,10 +3,13 @@
 use std::{
     cell::{Cell, OnceCell},
     future::poll_fn,
+    pin::pin,
     rc::Rc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
+
+use tokio::{sync::SemaphorePermit, time::Instant};
 
 use super::{
     Scope,
@@ -26,6 +29,8 @@ pub(super) struct Schedule {
     cost: Cell<Duration>,
     /// It has begun, and its cost is yet to be settled.
     is_booked: Cell<bool>,
+    /// It was cancelled, or the node refused a part of it, so its cost is not what such a request takes.
+    pub is_cut_short: Cell<bool>,
     /// Its scripts run without waiting when they are next polled.
     pub has_turn: Cell<bool>,
     /// Those who wait for the worker must be told once its scripts have run.
@@ -36,7 +41,7 @@ impl Schedule {
     #[inline]
     pub fn settle(&self) {
         if let Some(fair_queue) = self.fair_queue.get().filter(|_| self.is_booked.take()) {
-            fair_queue.settle(self.cost.get());
+            fair_queue.settle(self.cost.get(), self.is_cut_short.get());
         }
     }
 }
@@ -95,6 +100,29 @@ impl Scope {
             self.fair_queue().call_next();
         }
         Some(output)
+    }
+
+    /// For a request that is refused before it could wait.
+    pub(crate) fn note_turned_away(&self) {
+        self.fair_queue().note_turned_away();
+    }
+
+    /// Waits until its app has [room](super::Tenant::set_reply_room) to read a reply of this size.
+    pub(crate) async fn take_reply_room(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        let tenant = &self.origin.tenant;
+        let mut permit = pin!(tenant.reply_room.acquire_many(tenant.parts_of_reply_room(bytes)));
+        let mut since: Option<Rc<Instant>> = None;
+        poll_fn(|cx| {
+            if let Some(since) = &since {
+                self.note_delay(**since);
+            }
+            let polled = permit.as_mut().poll(cx);
+            if polled.is_pending() {
+                since.get_or_insert_with(|| self.fair_queue().note_unread_reply());
+            }
+            polled.map(Result::ok)
+        })
+        .await
     }
 
     /// Counts time against its app's share of the worker. It is no part of `limits.cpu`.

@@ -24,6 +24,9 @@ use super::{
 };
 use crate::{Value, clock, rx::Observable, scope::Scope, trace::SpanIndex};
 
+/// Of a large reply that states none. Its limit would let far too few be read at once.
+const GUESSED_LENGTH: usize = 2 << 20;
+
 /// What stands in for the backends in a script's test.
 pub trait Mocks {
     /// The backend's answer to one call. An `abort` error stands for that status.
@@ -112,12 +115,17 @@ impl Scope {
         self.origin.headers.get(CONTENT_TYPE)
     }
 
-    /// Waits until a reply of this size may be read. A reply counts against the request's memory limit only once it
-    /// is whole, so those that are still being read must fit in that limit too.
-    pub(super) async fn room_to_receive(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+    /// Waits until a large reply may be read, as far as the request and then its app are concerned. A reply counts against
+    /// the request's memory limit only once it is whole, so those that are still being read must fit in that limit too.
+    pub(super) async fn room_to_receive(
+        &self,
+        length: Option<usize>,
+        limit: usize,
+    ) -> [Option<SemaphorePermit<'_>>; 2] {
         let all = u32::try_from(self.origin.limits.memory >> 10).unwrap_or(u32::MAX);
         let room = self.calls().receive_room.get_or_init(|| Semaphore::new(all as usize));
-        room.acquire_many((bytes >> 10).min(all as usize) as u32).await.ok()
+        let own = room.acquire_many((length.unwrap_or(limit) >> 10).min(all as usize) as u32).await.ok();
+        [own, self.take_reply_room(length.unwrap_or(GUESSED_LENGTH)).await]
     }
 
     /// Ends the span of a call that waited for another's reply.

@@ -53,7 +53,7 @@ impl Messages {
         let mut _room = None;
         let length = poll_fn(|cx| self.poll_length(cx)).await?.unwrap_or(0);
         if length > LARGE {
-            _room = Box::pin(scope.room_to_receive(length)).await;
+            _room = Some(Box::pin(scope.room_to_receive(Some(length), self.limit)).await);
         }
         let (mut turns, mut holding) = (TurnTaker::default(), Holding::new(&scope.origin.tenant));
         hold_reply(&mut holding, length)?;

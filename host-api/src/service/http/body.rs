@@ -117,7 +117,7 @@ impl ReplyBody {
                 return Ok(whole.into_vec());
             }
             if needed > LARGE && room.is_none() {
-                room = Box::pin(scope.room_to_receive(length.unwrap_or(limit))).await;
+                room = Some(Box::pin(scope.room_to_receive(length, limit)).await);
             }
             let mut read = |cx: &mut Context<'_>| {
                 hold_reply(&mut holding, needed)?;

@@ -134,6 +134,34 @@ fn a_reply_counts_towards_its_app_from_its_first_byte() {
 }
 
 #[test]
+fn large_replies_wait_unread_for_their_app_s_room_and_no_backend_is_blamed() {
+    paused(async {
+        let backend = Backend::in_memory(|_| {
+            let rest = stream::once(sleep(300)).map(|()| " ".repeat((1 << 20) - 1));
+            Plan::stream("application/json", stream::iter(["1".into()]).chain(rest)).header("content-length", "1048576")
+        });
+        let node = Node::new(&backend, &format!("{GET}timeout = '1s'"));
+        let tenant = weft_host_api::scope::Tenant::new("t");
+        tenant.set_reply_room(2 << 20);
+        let request = |node: &Node| {
+            let limits = weft_host_api::config::Limits { cpu: Duration::from_secs(60), ..node.config.limits };
+            let scope = Scope::new(Origin { tenant: tenant.clone(), ..Origin::local("t", limits) });
+            tokio::task::spawn_local(node.run_in(&scope, "s::get(1)"))
+        };
+        let requests = Vec::from_iter((0..5).map(|_| request(&node)));
+        sleep(100).await;
+        assert_eq!(tenant.held_bytes(), 2 << 20);
+        assert!(join_all(requests).await.into_iter().all(|output| output.unwrap() == "1"));
+
+        let hurried = Node::new(&backend, &format!("{GET}timeout = '100ms'"));
+        let _holders = [request(&node), request(&node)];
+        sleep(10).await;
+        assert_eq!(request(&hurried).await.unwrap(), "!rejected");
+        assert_eq!(hurried.call("get").breaker_state(), BreakerState::Closed);
+    });
+}
+
+#[test]
 fn a_large_reply_is_used_before_the_next_is_scanned() {
     paused(async {
         let backend = Backend::in_memory(|_| Plan::json(format!("[{}1]", " ".repeat(100_000))).after(10));
