@@ -1,6 +1,13 @@
 //! One request to one app, from its head to its answer.
 
-use std::{future::poll_fn, net::IpAddr, pin::pin, rc::Rc, sync::Arc, task::Poll};
+use std::{
+    future::poll_fn,
+    net::IpAddr,
+    pin::pin,
+    rc::Rc,
+    sync::Arc,
+    task::{Poll, ready},
+};
 
 use bytes::Bytes;
 use compact_str::CompactString;
@@ -118,12 +125,10 @@ impl Exchange {
             if let Poll::Ready(result) = runner.poll(cx, |cx| work.as_mut().poll(cx)) {
                 return Poll::Ready(result);
             }
-            deadline.get_or_insert_with(|| Deadline::at(clock::recent() + limits.request_timeout)).poll_unpin(cx).map(
-                |()| {
-                    let message = format!("no answer within {:?} (limits.request_timeout)", limits.request_timeout);
-                    Err(Error::new(ErrorKind::Timeout, message).public())
-                },
-            )
+            let deadline = deadline.get_or_insert_with(|| Deadline::at(clock::recent() + limits.request_timeout));
+            ready!(deadline.poll_unpin(cx));
+            let message = format!("no answer within {:?} (limits.request_timeout)", limits.request_timeout);
+            Poll::Ready(Err(Error::new(ErrorKind::Timeout, message).public()))
         })
         .await;
         drop(runner);

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{Value, clock, rx::Observable, scope::Scope, trace::SpanIndex};
 
-/// Of a large reply that states none. Its limit would let far too few be read at once.
+/// Stands in for the length of a large reply that states none. Its limit would let far too few be read at once.
 const GUESSED_LENGTH: usize = 2 << 20;
 
 /// What stands in for the backends in a script's test.
@@ -134,7 +134,7 @@ impl Scope {
         self.trace().update(span, |span| span.duration = now.duration_since(span.start));
     }
 
-    /// It stands still while the request runs, which is for one time slice at most.
+    /// The time, which stands still while the request runs: for one time slice at most.
     #[inline]
     pub(super) fn now(&self) -> Instant {
         if let Some((now, _)) = self.calls().clock.get().filter(|(_, poll)| *poll == self.polls()) {
