@@ -131,6 +131,11 @@ impl FairQueue {
         }
     }
 
+    #[inline]
+    pub fn note_beginning(&self) {
+        self.pace.borrow_mut().note_beginning();
+    }
+
     /// Takes note of all the worker's time that a request has taken.
     #[inline]
     pub fn settle(&self, cost: Duration, is_cut_short: bool) {

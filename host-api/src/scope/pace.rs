@@ -27,6 +27,8 @@ const IDLE_STEP: Duration = Duration::from_millis(40);
 pub(super) struct Pace {
     /// A moving average of the worker's time that a request takes.
     usual_cost: Duration,
+    /// The requests that have begun and are not settled.
+    under_way: u32,
     booked: Duration,
     /// When `booked` was last run down.
     updated: Option<Instant>,
@@ -46,7 +48,13 @@ impl Pace {
         if has_room {
             self.booked += self.usual_cost.mul_f32(BOOKED_SHARE + lag.div_duration_f32(LONG_LAG).min(4.0));
         }
-        has_room
+        // So little under way cannot queue for long, and an estimate that is too high must not slow it down.
+        has_room || self.usual_cost * self.under_way < ALLOWANCE
+    }
+
+    #[inline]
+    pub fn note_beginning(&mut self) {
+        self.under_way += 1;
     }
 
     /// Takes note of what a request has really cost. One that is cut short cannot lower the usual cost, or more would be
@@ -54,6 +62,7 @@ impl Pace {
     #[inline]
     pub fn settle(&mut self, cost: Duration, is_cut_short: bool) {
         let cost = cost.min(HIGHEST_COST);
+        self.under_way -= 1;
         if self.applies() {
             self.booked = (self.booked + cost).saturating_sub(self.usual_cost);
         }
@@ -79,20 +88,41 @@ mod tests {
 
     const MILLISECOND: Duration = Duration::from_millis(1);
 
-    /// How many of an endless crowd begin in so many milliseconds, after requests that cost 5 ms each.
-    fn begun(millis: u32, lag: Duration, is_idle: bool) -> usize {
-        let (mut pace, start) = (Pace::default(), Instant::now());
+    /// After requests that cost 5 ms each.
+    fn settled() -> Pace {
+        let mut pace = Pace { under_way: 100, ..Pace::default() };
         (0..100).for_each(|_| pace.settle(5 * MILLISECOND, false));
+        pace
+    }
+
+    /// How many of an endless crowd begin at once.
+    fn let_in(pace: &mut Pace, now: Instant, lag: Duration) -> usize {
+        (0..100).map_while(|_| pace.try_book(now, lag).then(|| pace.note_beginning())).count()
+    }
+
+    /// The same over so many milliseconds.
+    fn begun(millis: u32, lag: Duration, is_idle: bool) -> usize {
+        let (mut pace, start) = (settled(), Instant::now());
         let in_millisecond = |at| {
             pace.note_idle(MILLISECOND * u32::from(is_idle));
-            (0..100).take_while(|_| pace.try_book(start + at * MILLISECOND, lag)).count()
+            let_in(&mut pace, start + at * MILLISECOND, lag)
         };
         (0..millis).map(in_millisecond).sum()
     }
 
     #[test]
+    fn a_few_requests_at_a_time_are_never_held_back() {
+        let (mut pace, now) = (settled(), Instant::now());
+        assert_eq!(let_in(&mut pace, now, Duration::ZERO), 6);
+        for _ in 0..100 {
+            (0..pace.under_way).for_each(|_| pace.settle(6 * MILLISECOND, false));
+            assert_eq!(let_in(&mut pace, now, Duration::ZERO), 4);
+        }
+    }
+
+    #[test]
     fn requests_begin_a_little_faster_than_they_can_be_served_until_they_lag() {
-        assert_eq!([0, 30, 150].map(|lag| begun(1000, lag * MILLISECOND, false)), [255, 204, 114]);
+        assert_eq!([0, 30, 150].map(|lag| begun(1000, lag * MILLISECOND, false)), [255, 204, 116]);
     }
 
     #[test]

@@ -88,6 +88,7 @@ impl Scope {
             }
             self.schedule.has_turn.set(true);
             self.schedule.is_booked.set(true);
+            self.fair_queue().note_beginning();
             Poll::Ready(true)
         })
     }
