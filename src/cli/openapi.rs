@@ -22,7 +22,9 @@ impl Args {
         if let Some(missing) = self.apps.iter().find(|named| apps.iter().all(|app| *app.tenant.name != **named)) {
             anyhow::bail!("{} has no app `{missing}`", self.project.scripts_dir().display());
         }
-        writeln!(std::io::stdout(), "{:#}", crate::admin::endpoints_document(apps.iter().map(|app| &**app)))?;
+        // As one text, since stdout would make a system call for each line.
+        let text = serde_json::to_string_pretty(&crate::admin::endpoints_document(apps.iter().map(|app| &**app)))?;
+        writeln!(std::io::stdout(), "{text}")?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -20,6 +20,8 @@ ROUTE = "/// Page NUMBER.\nfn GET(req) { #{ page: NUMBER, name: req.query.name }
 TEST = 'fn test_it() { assert_eq(request("GET", "/APP/page0").status, 200); }'
 ROUTES_PER_APP = 100
 MOST_PROTOCOL_COST, LEAST_SPEEDUP, MOST_GROWTH = 2.0, 1.7, 15
+# Each figure is the best of so many, since a machine's pauses only ever add time.
+TRIES = 3
 
 
 def h2load(host: rig.Host, path: str, count: int, *options: str) -> tuple[float, float]:
@@ -48,7 +50,7 @@ def time_workers(folder: Path, verdict: rig.Verdict) -> None:
     rates = []
     for workers in "1", "2":
         with rig.serve(folder, "--workers", workers) as host:
-            rates.append(h2load(host, "/busy", 6000, "--h1", "-c8")[1])
+            rates.append(max(h2load(host, "/busy", 6000, "--h1", "-c8")[1] for _ in range(TRIES)))
     verdict.check(
         rates[1] >= LEAST_SPEEDUP * rates[0], f"two workers serve {rates[1] / rates[0]:.2f} times what one does"
     )
@@ -82,12 +84,17 @@ def time_project(apps: int) -> dict[str, float]:
     return seconds
 
 
+def best_times(apps: int) -> dict[str, float]:
+    tries = [time_project(apps) for _ in range(TRIES)]
+    return {name: min(seconds[name] for seconds in tries) for name in tries[0]}
+
+
 def main() -> None:
     verdict = rig.Verdict()
     with rig.project({"scripts/hello.rhai": HELLO, "scripts/busy.rhai": BUSY}) as folder:
         time_protocols(folder, verdict)
         time_workers(folder, verdict)
-    small, large = time_project(10), time_project(100)
+    small, large = best_times(10), best_times(100)
     for name, seconds in large.items():
         figure = f"{name}: {small[name] * 1e3:.0f} ms with 1,000 routes, {seconds * 1e3:.0f} ms with 10,000"
         verdict.check(seconds <= MOST_GROWTH * small[name], figure)
