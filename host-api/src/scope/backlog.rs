@@ -19,6 +19,10 @@ const STANDING: Duration = Duration::from_millis(100);
 const GROWTH: Duration = Duration::from_millis(100);
 /// This many entries are no overload however long they wait: they are behind a few slow requests, or a pause.
 const FEW: usize = 4;
+/// With this much work waiting, half of it will be refused even if no more comes, so a further entry need not wait.
+const MOST_WORK: Duration = LONGEST_WAIT.saturating_mul(2);
+/// The work that waits is judged by no fewer entries than this.
+const FEWEST_SERVED: u32 = 8;
 /// Refusing thousands at once would hold up the worker's other apps. So no more than a few, and one in so many of those
 /// that wait, are refused together. More may follow for each that arrives, and as time passes.
 const REFUSED_AT_ONCE: usize = 32;
@@ -34,11 +38,13 @@ pub(crate) struct Backlog<T> {
     last_refusal: Option<Instant>,
     /// How many may be refused, besides those that the time since the last refusal allows.
     may_refuse: usize,
+    /// How many have been served since it was last empty, and the time that they took.
+    served: (u32, Duration),
 }
 
 impl<T> Default for Backlog<T> {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), peak: None, last_refusal: None, may_refuse: 0 }
+        Self { entries: VecDeque::new(), peak: None, last_refusal: None, may_refuse: 0, served: Default::default() }
     }
 }
 
@@ -47,7 +53,23 @@ impl<T> Backlog<T> {
         self.entries.is_empty()
     }
 
+    /// Whether more work waits than could be served in time, as far as [`note_served`](Self::note_served) has told.
+    pub fn is_full(&self) -> bool {
+        let (count, time) = self.served;
+        count >= FEWEST_SERVED && (time / count).saturating_mul(self.entries.len() as u32) >= MOST_WORK
+    }
+
+    #[inline]
+    pub fn note_served(&mut self, time: Duration) {
+        if !self.is_empty() {
+            self.served = (self.served.0.wrapping_add(1), self.served.1 + time);
+        }
+    }
+
     pub fn push(&mut self, now: Instant, entry: T) {
+        if self.is_empty() {
+            self.served = Default::default();
+        }
         self.entries.push_back((now, entry));
         self.may_refuse = self.may_refuse.saturating_add(REFUSED_PER_ARRIVAL);
         let length = self.entries.len();
@@ -84,7 +106,7 @@ impl<T> Backlog<T> {
         self.last_refusal = Some(now);
     }
 
-    /// For an entry that another limit has kept out. More is still coming, though the queue no longer grows.
+    /// For an entry that was kept out. More is still coming, though the queue no longer grows.
     pub fn note_turned_away(&mut self, now: Instant) {
         self.peak.iter_mut().for_each(|(_, reached)| *reached = now);
     }
@@ -171,6 +193,19 @@ mod tests {
         assert_eq!(backlog.pop(later), Some(0));
         backlog.note_turned_away(later);
         assert_eq!([later, later + GROWTH].map(|now| backlog.pop(now)), [Some(9), Some(1)]);
+    }
+
+    #[test]
+    fn it_is_full_by_what_its_own_entries_have_taken() {
+        let (mut backlog, now) = (Backlog::default(), Instant::now());
+        let fill = |backlog: &mut Backlog<()>| {
+            (0..1000).take_while(|_| (!backlog.is_full()).then(|| backlog.push(now, ())).is_some()).count()
+        };
+        backlog.push(now, ());
+        (0..FEWEST_SERVED).for_each(|_| backlog.note_served(Duration::from_millis(10)));
+        assert_eq!(fill(&mut backlog), 139);
+        while backlog.pop(now).is_some() {}
+        assert_eq!(fill(&mut backlog), 1000, "the next queue is judged by the last");
     }
 
     #[test]

@@ -21,8 +21,8 @@ use foldhash::HashMap;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    Backlog, Tenant,
-    pace::{LONG_LAG, Pace},
+    Backlog, LONGEST_WAIT, Tenant,
+    pace::{HIGHEST_COST, LONG_LAG, Pace},
 };
 
 const QUOTA: Duration = Duration::from_millis(1);
@@ -139,7 +139,9 @@ impl FairQueue {
     /// Takes note of all the worker's time that a request has taken.
     #[inline]
     pub fn settle(&self, cost: Duration, is_cut_short: bool) {
+        let cost = cost.min(HIGHEST_COST);
         self.pace.borrow_mut().settle(cost, is_cut_short);
+        self.newcomers.borrow_mut().note_served(cost);
     }
 
     pub fn note_turned_away(&self) {
@@ -155,6 +157,12 @@ impl FairQueue {
 
     fn oldest_unread_reply(&self) -> Option<Instant> {
         self.unread_replies().front()?.upgrade().as_deref().copied()
+    }
+
+    /// Whether replies have lately run out of room. If the worker is idle meanwhile, their backend is behind, and more
+    /// calls would slow it further. A longer wait is that of slow downloads, which must not stop the app's other requests.
+    fn are_replies_behind(&self, now: Instant) -> bool {
+        self.oldest_unread_reply().is_some_and(|since| now - since < LONGEST_WAIT)
     }
 
     /// From the first that still waits.
@@ -183,11 +191,16 @@ impl FairQueue {
         ticket
     }
 
-    pub fn enqueue_newcomer(self: &Rc<Self>, waker: &Waker) -> Rc<Ticket> {
+    /// Returns `None` if so many wait that it could not be served in time.
+    pub fn enqueue_newcomer(self: &Rc<Self>, waker: &Waker) -> Option<Rc<Ticket>> {
+        if self.newcomers.borrow().is_full() {
+            self.note_turned_away();
+            return None;
+        }
         let ticket = Ticket::new(waker);
         self.newcomers.borrow_mut().push(ticket.since, Rc::downgrade(&ticket));
         self.start_turns();
-        ticket
+        Some(ticket)
     }
 
     /// Holds the others back until [`call_next`](Self::call_next), or until the next turn if that never comes.
@@ -234,7 +247,8 @@ impl FairQueue {
         tickets.find_map(|ticket| ticket.upgrade()).inspect(|ticket| ticket.call()).is_some()
     }
 
-    fn begin_turn(&self) {
+    /// Returns when it began.
+    fn begin_turn(&self, last_began: Option<Instant>) -> Instant {
         let (now, mut newcomers) = (Instant::now(), self.newcomers.borrow_mut());
         for ticket in std::iter::from_fn(|| newcomers.pop_expired(now)).filter_map(|it| it.upgrade()) {
             ticket.is_refused.set(true);
@@ -246,7 +260,12 @@ impl FairQueue {
         let waits = under_way.iter().filter_map(Weak::upgrade).take(2).map(|ticket| now - ticket.since);
         self.lag.set(waits.max().unwrap_or_default());
         self.is_reserved.set(false);
-        self.used.take();
+        let used = self.used.take();
+        let is_work_left = !under_way.is_empty() || !self.queue(Stage::Continuing).borrow().is_empty();
+        if let Some(began) = last_began.filter(|_| is_work_left || self.are_replies_behind(now)) {
+            self.pace.borrow_mut().note_lost(now, (now - began).saturating_sub(used));
+        }
+        now
     }
 
     fn has_work_under_way(&self) -> bool {
@@ -259,16 +278,17 @@ struct Turns(Rc<FairQueue>);
 impl Turns {
     async fn take(self) {
         let (fair_queue, mut turn) = (&self.0, 0_u32);
-        let mut is_held_back = false;
+        let (mut is_held_back, mut turn_began) = (false, None);
         while fair_queue.has_work_under_way() || !fair_queue.newcomers.borrow().is_empty() {
             if is_held_back && !fair_queue.has_work_under_way() {
                 let began = Instant::now();
-                if tokio::time::timeout(QUOTA, fair_queue.work_arrived.notified()).await.is_err() {
+                let is_idle = tokio::time::timeout(QUOTA, fair_queue.work_arrived.notified()).await.is_err();
+                if is_idle && !fair_queue.are_replies_behind(began) {
                     fair_queue.pace.borrow_mut().note_idle(began.elapsed());
                 }
             }
             tokio::task::yield_now().await;
-            fair_queue.begin_turn();
+            turn_began = Some(fair_queue.begin_turn(turn_began));
             turn = turn.wrapping_add(1);
             let newcomer_first = turn.is_multiple_of(TURNS_PER_NEWCOMER) || !fair_queue.has_work_under_way();
             is_held_back = newcomer_first && !(fair_queue.has_room() && fair_queue.call_newcomer());

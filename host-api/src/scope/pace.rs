@@ -2,7 +2,8 @@
 //!
 //! A request that waits for a backend costs little at first, and most when the reply comes. Were requests let in as
 //! long as the worker is idle, their replies would later queue behind one another. So each request books the app's
-//! usual cost as it begins, the booked time runs down with the clock, and the difference is settled at its end.
+//! usual cost as it begins, the booked time runs down with the clock, and the difference is settled at its end. The clock
+//! stands still while the app has work that does not get done.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ const ALLOWANCE: Duration = Duration::from_millis(20);
 /// Requests that cost less are not paced, which saves them reading the clock.
 const CHEAP: Duration = Duration::from_micros(100);
 /// A longer request is a script that computes, and the bound on suspended requests holds those back.
-const HIGHEST_COST: Duration = Duration::from_millis(20);
+pub(super) const HIGHEST_COST: Duration = Duration::from_millis(20);
 /// Less than the whole cost is booked, so that an estimate that is too high leaves no capacity unused.
 const BOOKED_SHARE: f32 = 0.8;
 /// When requests under way wait this long for the worker, their whole cost is booked once more.
@@ -57,11 +58,10 @@ impl Pace {
         self.under_way += 1;
     }
 
-    /// Takes note of what a request has really cost. One that is cut short cannot lower the usual cost, or more would be
-    /// let in just when clients give up.
+    /// Takes note of what a request has really cost, up to `HIGHEST_COST`. One that is cut short cannot lower the usual
+    /// cost, or more would be let in just when clients give up.
     #[inline]
     pub fn settle(&mut self, cost: Duration, is_cut_short: bool) {
-        let cost = cost.min(HIGHEST_COST);
         self.under_way -= 1;
         if self.applies() {
             self.booked = (self.booked + cost).saturating_sub(self.usual_cost);
@@ -71,6 +71,11 @@ impl Pace {
         }
         self.usual_cost = Duration::from_nanos(u64::from(self.usual_cost.subsec_nanos() * 7 + cost.subsec_nanos()) / 8);
         self.idle_time = Duration::ZERO;
+    }
+
+    /// Takes note of time that has just passed, in which the app's work was held up.
+    pub fn note_lost(&mut self, now: Instant, time: Duration) {
+        self.updated = self.updated.map(|then| now.min(then + time));
     }
 
     /// Takes note that requests were held back while the app had no work, as when cheap ones follow costly ones.
@@ -123,6 +128,16 @@ mod tests {
     #[test]
     fn requests_begin_a_little_faster_than_they_can_be_served_until_they_lag() {
         assert_eq!([0, 30, 150].map(|lag| begun(1000, lag * MILLISECOND, false)), [255, 204, 116]);
+    }
+
+    #[test]
+    fn requests_begin_no_faster_than_the_app_s_share_of_the_worker_allows() {
+        let (mut pace, start) = (settled(), Instant::now());
+        let in_millisecond = |at| {
+            pace.note_lost(start + at * MILLISECOND, MILLISECOND * 3 / 4);
+            let_in(&mut pace, start + at * MILLISECOND, Duration::ZERO)
+        };
+        assert_eq!((0..1000).map(in_millisecond).sum::<usize>(), 68);
     }
 
     #[test]

@@ -2,7 +2,7 @@ use std::{cell::Cell, future::pending};
 
 use futures_util::FutureExt;
 
-use super::*;
+use super::{fair_queue::FairQueue, *};
 use crate::{ErrorKind, budget};
 
 fn scope_of(tenant: &Arc<Tenant>, limits: Limits) -> Rc<Scope> {
@@ -15,6 +15,19 @@ fn scope(limits: Limits) -> Rc<Scope> {
 
 fn patient() -> Limits {
     Limits { cpu: Duration::from_secs(60), ..Limits::default() }
+}
+
+/// An app whose requests take 10 ms each.
+async fn costly_app() -> Arc<Tenant> {
+    let tenant = Tenant::new("costly");
+    for _ in 0..50 {
+        let scope = scope_of(&tenant, patient());
+        assert!(scope.begin().await);
+        scope.charge_worker(Duration::from_millis(10));
+        drop(scope);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    tenant
 }
 
 #[tokio::test(flavor = "local")]
@@ -150,16 +163,13 @@ async fn work_before_admission_waits_for_its_turn_and_is_refused_when_that_takes
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn requests_that_are_cut_short_do_not_make_the_next_look_cheap() {
-    let tenant = Tenant::new("costly");
+    let tenant = costly_app().await;
     let begun = async || {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let scope = scope_of(&tenant, patient());
         assert!(scope.begin().await);
         scope
     };
-    for _ in 0..50 {
-        begun().await.charge_worker(Duration::from_millis(10));
-    }
     for _ in 0..50 {
         assert!(begun().await.run(pending::<Result<()>>()).now_or_never().is_none());
         let refused = async { Err::<(), _>(crate::Error::new(ErrorKind::Rejected, "no room")) };
@@ -168,6 +178,42 @@ async fn requests_that_are_cut_short_do_not_make_the_next_look_cheap() {
     tokio::time::sleep(Duration::from_secs(1)).await;
     let crowd = Vec::from_iter((0..100).map(|_| scope_of(&tenant, patient())));
     assert_eq!(crowd.iter().filter(|scope| scope.begin().now_or_never().is_some()).count(), 3);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_request_behind_more_work_than_can_be_done_in_time_is_refused_at_once() {
+    let tenant = costly_app().await;
+    let request = || {
+        let scope = scope_of(&tenant, patient());
+        async move { scope.begin_with(|| scope.charge_worker(Duration::from_millis(10))).await }
+    };
+    let crowd = Vec::from_iter((0..200).map(|_| tokio::task::spawn_local(request())));
+    while crowd.iter().filter(|request| request.is_finished()).count() < 20 {
+        tokio::time::advance(Duration::from_millis(1)).await;
+    }
+    assert_eq!(request().now_or_never(), Some(None));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn requests_stop_beginning_while_replies_wait_for_room_unless_that_lasts() {
+    let (tenant, begun) = (costly_app().await, Rc::new(RefCell::new(Vec::new())));
+    let _unread = FairQueue::of(&tenant).note_unread_reply();
+    let mut begun_in = async |millis| {
+        let before = begun.borrow().len();
+        for _ in 0..millis / 10 {
+            let (scope, begun) = (scope_of(&tenant, patient()), begun.clone());
+            tokio::task::spawn_local(async move {
+                if scope.begin().await {
+                    begun.borrow_mut().push(scope);
+                }
+            });
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        begun.borrow().len() - before
+    };
+    begun_in(200).await;
+    assert_eq!(begun_in(490).await, 0);
+    assert!(begun_in(300).await > 3);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

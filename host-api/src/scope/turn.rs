@@ -71,7 +71,7 @@ impl Scope {
         self.schedule.fair_queue.get_or_init(|| budget::uncharged(|| FairQueue::of(&self.origin.tenant)))
     }
 
-    /// Waits until the worker has time for a new request of this app. Returns `false` if that takes too long.
+    /// Waits until the worker has time for a new request of this app. Returns `false` if that would take too long.
     pub(crate) fn begin(&self) -> impl Future<Output = bool> {
         let mut ticket: Option<Rc<Ticket>> = None;
         poll_fn(move |cx| {
@@ -79,8 +79,8 @@ impl Scope {
                 None if self.schedule.is_booked.get() => return Poll::Ready(true),
                 None if self.fair_queue().try_begin() => {}
                 None => {
-                    ticket = Some(self.fair_queue().enqueue_newcomer(cx.waker()));
-                    return Poll::Pending;
+                    ticket = self.fair_queue().enqueue_newcomer(cx.waker());
+                    return if ticket.is_some() { Poll::Pending } else { Poll::Ready(false) };
                 }
                 Some(ticket) if !ticket.is_called(cx.waker()) => return Poll::Pending,
                 Some(ticket) if ticket.is_refused.get() => return Poll::Ready(false),
