@@ -198,7 +198,7 @@ async fn a_request_behind_more_work_than_can_be_done_in_time_is_refused_at_once(
 async fn requests_stop_beginning_while_replies_wait_for_room_unless_that_lasts() {
     let (tenant, begun) = (costly_app().await, Rc::new(RefCell::new(Vec::new())));
     let _unread = FairQueue::of(&tenant).note_unread_reply();
-    let mut begun_in = async |millis| {
+    let begun_in = async |millis| {
         let before = begun.borrow().len();
         for _ in 0..millis / 10 {
             let (scope, begun) = (scope_of(&tenant, patient()), begun.clone());
