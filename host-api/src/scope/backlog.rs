@@ -54,7 +54,7 @@ impl<T> Backlog<T> {
     }
 
     /// Whether more work waits than could be served in time, as far as [`note_served`](Self::note_served) has told.
-    pub fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         let (count, time) = self.served;
         count >= FEWEST_SERVED && (time / count).saturating_mul(self.entries.len() as u32) >= MOST_WORK
     }
@@ -66,9 +66,13 @@ impl<T> Backlog<T> {
         }
     }
 
-    pub fn push(&mut self, now: Instant, entry: T) {
+    /// Returns `false` if so many wait that it could not be served in time.
+    pub fn try_push(&mut self, now: Instant, entry: T) -> bool {
         if self.is_empty() {
             self.served = Default::default();
+        } else if self.is_full() {
+            self.note_turned_away(now);
+            return false;
         }
         self.entries.push_back((now, entry));
         self.may_refuse = self.may_refuse.saturating_add(REFUSED_PER_ARRIVAL);
@@ -76,6 +80,7 @@ impl<T> Backlog<T> {
         if length == 1 || self.peak.is_none_or(|(peak, _)| length > peak) {
             self.peak = Some((length, now));
         }
+        true
     }
 
     /// The entry to serve next.
@@ -142,7 +147,7 @@ mod tests {
         let (mut backlog, mut run, start) = (Backlog::default(), Run::default(), Instant::now());
         for at in 0..millis {
             let now = start + Duration::from_millis(at);
-            (0..arrivals(at, backlog.entries.len())).for_each(|_| backlog.push(now, at));
+            (0..arrivals(at, backlog.entries.len())).for_each(|_| assert!(backlog.try_push(now, at)));
             run.refused.extend(std::iter::from_fn(|| backlog.pop_expired(now)).map(|came| (came, at - came)));
             if at % 10 == 0 {
                 run.served.extend(backlog.pop(now).map(|came| (came, at - came)));
@@ -188,7 +193,7 @@ mod tests {
     #[test]
     fn the_newest_go_first_while_more_are_turned_away() {
         let (mut backlog, start) = (Backlog::default(), Instant::now());
-        (0..10).for_each(|entry| backlog.push(start, entry));
+        (0..10).for_each(|entry| assert!(backlog.try_push(start, entry)));
         let later = start + 3 * STANDING;
         assert_eq!(backlog.pop(later), Some(0));
         backlog.note_turned_away(later);
@@ -198,10 +203,8 @@ mod tests {
     #[test]
     fn it_is_full_by_what_its_own_entries_have_taken() {
         let (mut backlog, now) = (Backlog::default(), Instant::now());
-        let fill = |backlog: &mut Backlog<()>| {
-            (0..1000).take_while(|_| (!backlog.is_full()).then(|| backlog.push(now, ())).is_some()).count()
-        };
-        backlog.push(now, ());
+        let fill = |backlog: &mut Backlog<()>| (0..1000).take_while(|_| backlog.try_push(now, ())).count();
+        backlog.try_push(now, ());
         (0..FEWEST_SERVED).for_each(|_| backlog.note_served(Duration::from_millis(10)));
         assert_eq!(fill(&mut backlog), 139);
         while backlog.pop(now).is_some() {}

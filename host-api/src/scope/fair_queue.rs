@@ -193,12 +193,10 @@ impl FairQueue {
 
     /// Returns `None` if so many wait that it could not be served in time.
     pub fn enqueue_newcomer(self: &Rc<Self>, waker: &Waker) -> Option<Rc<Ticket>> {
-        if self.newcomers.borrow().is_full() {
-            self.note_turned_away();
+        let ticket = Ticket::new(waker);
+        if !self.newcomers.borrow_mut().try_push(ticket.since, Rc::downgrade(&ticket)) {
             return None;
         }
-        let ticket = Ticket::new(waker);
-        self.newcomers.borrow_mut().push(ticket.since, Rc::downgrade(&ticket));
         self.start_turns();
         Some(ticket)
     }

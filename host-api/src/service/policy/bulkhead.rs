@@ -78,12 +78,12 @@ async fn wait_for_place(counted: &Counted<'_>) -> Option<BulkheadPermit> {
         if usage.calls as usize > most || !(usage.has_had_place || call.settings.new_requests_wait) {
             return None;
         }
-        bulkhead.wait(most, (!usage.has_had_place).then(|| &*usage.newcomer.get_or_insert_default()))
+        bulkhead.wait(most, (!usage.has_had_place).then(|| &*usage.newcomer.get_or_insert_default()))?
     };
     let deadline = (began + LONGEST_WAIT).min(dispatch.started + call.settings.timeout.mul_f64(WAITING_SHARE));
     loop {
-        bulkhead.serve();
-        let waited = timeout_at(deadline.min(dispatch.now() + WAIT_WHEN_OVERLOADED), &mut place).await;
+        let until = if place.keeps_time { deadline.min(dispatch.now() + WAIT_WHEN_OVERLOADED) } else { deadline };
+        let waited = timeout_at(until, &mut place.permit).await;
         let now = dispatch.read_clock();
         if let Ok(permit) = waited {
             dispatch.request.scope.note_delay(began);
@@ -93,6 +93,7 @@ async fn wait_for_place(counted: &Counted<'_>) -> Option<BulkheadPermit> {
             bulkhead.note_refusal();
             return None;
         }
+        bulkhead.serve();
     }
 }
 

@@ -31,6 +31,8 @@ struct Waiters {
     most: usize,
     begun: VecDeque<Waiter>,
     newcomers: Backlog<Newcomer>,
+    /// When the last of them was let in, if one has been since they began to wait.
+    last_let_in: Option<Instant>,
 }
 
 /// Dropping it refuses the call.
@@ -39,6 +41,14 @@ type Waiter = oneshot::Sender<BulkheadPermit>;
 /// The calls of a request that is yet to have a place. It is empty once it has been let in or refused.
 #[derive(Clone, Default)]
 pub struct Newcomer(Arc<Mutex<Vec<Waiter>>>);
+
+/// A call's place in the queue.
+pub struct Place {
+    pub permit: oneshot::Receiver<BulkheadPermit>,
+    /// It is the first call of a new request, and must call [`BulkheadCount::serve`] now and then, so that the request
+    /// is refused in time even if no call comes or goes.
+    pub keeps_time: bool,
+}
 
 pub struct BulkheadPermit(Arc<BulkheadCount>);
 
@@ -58,22 +68,18 @@ impl BulkheadCount {
         self.in_use.try_update(SeqCst, SeqCst, |count| (count < most).then_some(count + 1)).is_ok()
     }
 
-    /// Joins the queue, as part of `newcomer` unless the request has had a place. Follow it with [`serve`](Self::serve).
-    pub fn wait(&self, most: usize, newcomer: Option<&Newcomer>) -> oneshot::Receiver<BulkheadPermit> {
-        let ((waiter, receiver), mut waiters) = (oneshot::channel(), self.waiters.lock());
-        match newcomer {
-            None => waiters.begun.push_back(waiter),
-            Some(newcomer) => {
-                let mut calls = newcomer.0.lock();
-                if calls.is_empty() {
-                    waiters.newcomers.push(Instant::now(), newcomer.clone());
-                }
-                calls.push(waiter);
-            }
-        }
-        waiters.most = most;
-        self.has_waiters.store(true, SeqCst);
-        receiver
+    /// Joins the queue, as part of `newcomer` unless the request has had a place. Returns `None` if so many wait that it
+    /// could not be let in in time.
+    pub fn wait(self: &Arc<Self>, most: usize, newcomer: Option<&Newcomer>) -> Option<Place> {
+        let (waiter, permit) = oneshot::channel();
+        let keeps_time = {
+            let mut waiters = self.waiters.lock();
+            waiters.most = most;
+            self.has_waiters.store(true, SeqCst);
+            waiters.add(waiter, newcomer)
+        };
+        self.serve();
+        keeps_time.map(|keeps_time| Place { permit, keeps_time })
     }
 
     /// For a call that has given up waiting.
@@ -104,12 +110,34 @@ impl BulkheadCount {
                 Some(waiter) => waiters.begun.push_front(waiter),
                 None => {
                     let Some(newcomer) = waiters.newcomers.pop(now) else { break };
+                    let last = waiters.last_let_in.replace(now);
+                    waiters.newcomers.note_served(now - last.unwrap_or(now));
                     waiters.begun.extend(newcomer.0.lock().drain(..));
                 }
             }
         }
         self.has_waiters.store(!waiters.begun.is_empty() || !waiters.newcomers.is_empty(), SeqCst);
         None
+    }
+}
+
+impl Waiters {
+    /// Returns whether it is the first call of a new request, or `None` if that is turned away.
+    fn add(&mut self, waiter: Waiter, newcomer: Option<&Newcomer>) -> Option<bool> {
+        let Some(newcomer) = newcomer else {
+            self.begun.push_back(waiter);
+            return Some(false);
+        };
+        let mut calls = newcomer.0.lock();
+        let is_first = calls.is_empty();
+        if is_first {
+            self.last_let_in.take_if(|_| self.newcomers.is_empty());
+            if !self.newcomers.try_push(Instant::now(), newcomer.clone()) {
+                return None;
+            }
+        }
+        calls.push(waiter);
+        Some(is_first)
     }
 }
 
@@ -131,15 +159,10 @@ mod tests {
     fn calls_that_have_given_up_are_forgotten_while_it_stays_full() {
         let bulkhead = Arc::<BulkheadCount>::default();
         let held = bulkhead.enter(1).unwrap();
-        for _ in 0..100 {
-            let place = bulkhead.wait(1, None);
-            bulkhead.serve();
-            drop(place);
-        }
-        let mut place = bulkhead.wait(1, None);
-        bulkhead.serve();
+        (0..100).for_each(|_| drop(bulkhead.wait(1, None)));
+        let mut place = bulkhead.wait(1, None).unwrap();
         assert_eq!(bulkhead.waiters.lock().begun.len(), 1);
         drop(held);
-        assert!(place.try_recv().is_ok());
+        assert!(place.permit.try_recv().is_ok());
     }
 }

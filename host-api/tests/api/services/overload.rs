@@ -43,6 +43,18 @@ fn a_full_bulkhead_finishes_the_fan_outs_that_it_begins() {
 }
 
 #[test]
+fn a_bulkhead_refuses_at_once_the_requests_that_it_could_not_let_in_in_time() {
+    paused(async {
+        let backend = Backend::in_memory(|_| Plan::json(1).after(100));
+        // Twelve times what 512 places carry, and over before any request has waited 700 ms.
+        let ends = offer(&Node::new(&backend, GET), FAN_OUT, 1, 600).await;
+        let at_once = ends.iter().filter(|(output, took)| output == "!rejected" && *took == 0).count();
+        assert!(at_once >= 250, "{at_once} were refused at once");
+        assert_eq!(backend.calls(), 64 * ends.iter().filter(|(output, _)| output == "64").count());
+    });
+}
+
+#[test]
 fn a_burst_waits_for_the_default_bulkhead() {
     paused(async {
         let backend = Backend::in_memory(|_| Plan::json(1).after(96));
