@@ -31,6 +31,10 @@ pub fn record_key(app: &str) -> String {
     if app == CONFIG { CONFIG_KEY.into() } else { format!("{APPS}{app}") }
 }
 
+pub fn is_record(key: &str) -> bool {
+    key == CONFIG_KEY || key.starts_with(APPS)
+}
+
 /// Whether a key is of no use after a restart.
 pub fn is_transient(key: &str) -> bool {
     key == REFILL || key.starts_with(PROPOSALS)

@@ -3,34 +3,29 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, atomic::AtomicBool},
-    time::Duration,
 };
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::{
-    sync::{Mutex, Notify, watch},
-    time::{sleep, timeout},
-};
+use tokio::sync::{Mutex, watch};
 
 use super::{
     head::{FORMAT_KEY, HEAD, StoreHead, is_transient},
     recovery::{Listing, Recovery},
     state::FORMAT,
-    store::{ABSENT, Disk, Etcd, Store, Unusable},
+    store::{ABSENT, Disk, Entry, Store, Unusable},
 };
 
-/// An etcd watch can stall without an error, so the store is also listed this often.
-const RELIST: Duration = Duration::from_secs(1);
-const RETRY: Duration = Duration::from_millis(500);
+/// Keys with what they now hold, which is `None` if they have been deleted.
+pub(super) type Changes = BTreeMap<String, Option<Entry>>;
 
 pub struct Mirror {
     pub(super) store: Arc<dyn Store>,
     /// A fleet node's copy of the store, to restart from.
     pub(super) copy: Option<Disk>,
     head: watch::Sender<Arc<StoreHead>>,
-    /// Held during a refresh, so that an older reading never replaces a newer one.
+    /// Held while changes are read and applied, so that an older reading never replaces a newer one.
     revisions: Mutex<Listing>,
     was_empty: AtomicBool,
 }
@@ -67,27 +62,46 @@ impl Mirror {
     /// Catches up with the store, and says whether anything had changed.
     pub async fn refresh(&self) -> Result<bool> {
         let mut known = self.revisions.lock().await;
-        let (listed, changes) = self.read_changes(&known).await.inspect_err(|error| self.report(error))?;
+        let changes = self.read_changes(&known).await.inspect_err(|error| self.report(error))?;
+        self.apply(&mut known, &changes).await;
+        Ok(!changes.is_empty())
+    }
+
+    /// Applies what `find` makes of the known revisions, without asking the store. Returns `false` if it cannot tell
+    /// what has changed, or if this copy may be out of date.
+    pub(super) async fn update(&self, find: impl FnOnce(&Listing) -> Option<Changes>) -> bool {
+        let mut known = self.revisions.lock().await;
+        let Some(changes) = find(&known).filter(|_| self.head().problem.is_none()) else { return false };
+        self.apply(&mut known, &changes).await;
+        true
+    }
+
+    async fn apply(&self, known: &mut Listing, changes: &Changes) {
         let before = self.head();
         if changes.is_empty() && before.problem.is_none() {
-            return Ok(false);
+            return;
         }
         if before.problem.is_some() {
             tracing::info!("the store is available again");
         }
         let mut head = StoreHead { is_known: true, problem: None, ..StoreHead::clone(&before) };
         let mut copies = Vec::new();
-        for (key, value) in &changes {
+        for (key, entry) in changes {
+            let value = entry.as_ref().map(|entry| entry.value.clone());
             match head.set(key, value.as_deref()) {
                 Ok(()) if is_transient(key) => {}
-                Ok(()) => copies.push(self.keep_copy(key, value.clone())),
+                Ok(()) => copies.push(self.keep_copy(key, value)),
                 Err(error) => tracing::error!("keeping what this node knew of the store's {key}: {error}"),
             }
         }
         futures_util::future::join_all(copies).await;
-        *known = listed;
+        for (key, entry) in changes {
+            match entry {
+                Some(entry) => known.insert(key.clone(), entry.revision),
+                None => known.remove(key),
+            };
+        }
         self.head.send_replace(Arc::new(head));
-        Ok(!changes.is_empty())
     }
 
     /// Sets or deletes a key under `head/`, without compare-and-set.
@@ -113,7 +127,7 @@ impl Mirror {
         });
     }
 
-    async fn read_changes(&self, known: &Listing) -> Result<(Listing, Vec<(String, Option<Bytes>)>)> {
+    async fn read_changes(&self, known: &Listing) -> Result<Changes> {
         let (mut listed, head) = (self.store.list(HEAD).await?, self.head());
         if !listed.contains_key(FORMAT_KEY) {
             self.store.put(FORMAT_KEY, FORMAT.into(), Some(ABSENT)).await?;
@@ -139,10 +153,10 @@ impl Mirror {
         }
         let changed = listed.iter().filter(|(key, revision)| must_reread_all || known.get(*key) != Some(revision));
         let keys: Vec<String> = changed.map(|(key, _)| key.clone()).collect();
-        let read = |key: String| async move { self.store.get(&key).await.map(|entry| (key, entry.map(|e| e.value))) };
-        let mut changes: Vec<_> = stream::iter(keys).map(read).buffered(16).try_collect().await?;
+        let read = |key: String| async move { self.store.get(&key).await.map(|entry| (key, entry)) };
+        let mut changes: Changes = stream::iter(keys).map(read).buffered(16).try_collect().await?;
         changes.extend(known.keys().filter(|key| !listed.contains_key(*key)).map(|key| (key.clone(), None)));
-        Ok((listed, changes))
+        Ok(changes)
     }
 
     async fn check_format(&self) -> Result<()> {
@@ -165,30 +179,5 @@ impl Mirror {
         if let Err(error) = result {
             tracing::error!("cannot keep a local copy of the store: {error:#}");
         }
-    }
-
-    /// Keeps up with what other nodes write, for ever.
-    pub(super) async fn follow(&self, etcd: &Etcd) {
-        let (hint, restart_watch) = (Notify::new(), Notify::new());
-        let watching = async {
-            loop {
-                tokio::select! {
-                    ended = etcd.watch(HEAD, || hint.notify_one()) => {
-                        tracing::debug!("the watch on etcd ended: {ended:?}");
-                        sleep(RETRY).await;
-                    }
-                    () = restart_watch.notified() => {}
-                }
-            }
-        };
-        let listing = async {
-            loop {
-                let was_hinted = timeout(RELIST, hint.notified()).await.is_ok();
-                if self.refresh().await.map_or(true, |has_changed| has_changed && !was_hinted) {
-                    restart_watch.notify_waiters();
-                }
-            }
-        };
-        tokio::join!(watching, listing);
     }
 }

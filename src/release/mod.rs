@@ -10,6 +10,7 @@ mod changes;
 mod content;
 mod error;
 mod folder;
+mod follow;
 mod head;
 mod loader;
 mod mirror;

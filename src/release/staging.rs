@@ -29,7 +29,7 @@ const LEASE: Duration = Duration::from_secs(60);
 /// How long a node may be silent, beside the time to load. One whose watch has stalled lists the store within it.
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_PATIENCE: Duration = Duration::from_secs(8);
-/// Ending the lease makes every node list the store, which should not compete with the change itself.
+/// Ending the lease wakes every node, which should not compete with the change itself.
 const LINGER: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]

@@ -9,7 +9,9 @@ use tokio::{
 };
 
 use super::{
-    Crashed, NodeReport, Options, Releases, host_name,
+    Crashed, NodeReport, Options, Releases,
+    follow::follow,
+    host_name,
     loader::Loader,
     mirror::Mirror,
     presence::Presence,
@@ -125,7 +127,7 @@ impl Releases {
         }
         tokio::spawn(async move {
             tokio::select! {
-                () = self.mirror.follow(&etcd) => {}
+                () = follow(&self.mirror, &etcd) => {}
                 () = self.vote_on_proposals(&etcd) => {}
                 () = presence.keep_up(&etcd) => {}
                 _ = leave_signal.changed() => {}

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -26,6 +26,14 @@ pub struct Etcd {
 /// Keys that are put with it go when it ends.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Lease(String);
+
+/// What a watch tells, in the order in which it happened.
+pub enum Event {
+    /// Of what happened before this, the watch tells nothing.
+    Begun,
+    Put(String, Entry),
+    Deleted(String),
+}
 
 // The gateway writes bytes in base64 and integers as strings, and leaves out whatever is empty.
 #[derive(Deserialize)]
@@ -54,6 +62,17 @@ struct WatchLine {
 struct WatchResult {
     #[serde(default)]
     canceled: bool,
+    #[serde(default)]
+    created: bool,
+    #[serde(default)]
+    events: Vec<WatchEvent>,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent {
+    #[serde(default, rename = "type")]
+    kind: String,
+    kv: KeyValue,
 }
 
 impl KeyValue {
@@ -72,6 +91,11 @@ impl Etcd {
         STANDARD.encode(format!("{}{key}", self.root))
     }
 
+    fn key_of(&self, pair: &KeyValue) -> Result<String> {
+        let key = STANDARD.decode(&pair.key)?;
+        Ok(String::from_utf8_lossy(key.get(self.root.len()..).unwrap_or_default()).into_owned())
+    }
+
     fn span(&self, prefix: &str) -> Value {
         // No UTF-8 text holds this byte, so it sorts after every key with the prefix.
         let end = [self.root.as_bytes(), prefix.as_bytes(), &[0xff]].concat();
@@ -86,18 +110,24 @@ impl Etcd {
         self.range(self.span(prefix)).await?.iter().map(|pair| Ok(pair.entry()?.value)).collect()
     }
 
-    /// Calls `hint` once the watch has begun, and after each change under `prefix`, until the watch breaks.
-    /// It begins at the present, so compaction cannot touch it; the caller lists after each hint.
-    pub async fn watch(&self, prefix: &str, hint: impl Fn()) -> Result<()> {
+    /// Tells of each change under `prefix`, until the watch breaks. It begins at the present, so compaction cannot
+    /// touch it.
+    pub async fn watch(&self, prefix: &str, tell: impl Fn(Event)) -> Result<()> {
         let mut body = self.gateway.open("/v3/watch", json!({ "create_request": self.span(prefix) })).await?;
         let mut pending = Vec::new();
         while let Some(frame) = body.frame().await {
             pending.extend_from_slice(&frame?.into_data().unwrap_or_default());
             while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
                 let line: WatchLine = serde_json::from_slice(&pending[..end])?;
-                ensure!(line.result.is_some_and(|result| !result.canceled), "etcd ended the watch");
+                let result = line.result.filter(|result| !result.canceled).context("etcd ended the watch")?;
                 pending.drain(..=end);
-                hint();
+                if result.created {
+                    tell(Event::Begun);
+                }
+                for WatchEvent { kind, kv } in result.events {
+                    let key = self.key_of(&kv)?;
+                    tell(if kind == "DELETE" { Event::Deleted(key) } else { Event::Put(key, kv.entry()?) });
+                }
             }
         }
         Ok(())
@@ -152,12 +182,7 @@ impl Store for Etcd {
         Box::pin(async move {
             let mut request = self.span(prefix);
             request["keys_only"] = true.into();
-            let entry = |pair: &KeyValue| {
-                let key = STANDARD.decode(&pair.key)?;
-                let key = String::from_utf8_lossy(key.get(self.root.len()..).unwrap_or_default());
-                Ok((key.into_owned(), pair.entry()?.revision))
-            };
-            self.range(request).await?.iter().map(entry).collect()
+            self.range(request).await?.iter().map(|pair| Ok((self.key_of(pair)?, pair.entry()?.revision))).collect()
         })
     }
 

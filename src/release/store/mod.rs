@@ -12,10 +12,10 @@ use std::{collections::BTreeMap, fmt};
 use anyhow::Result;
 use bytes::Bytes;
 pub use disk::Disk;
-pub use etcd::{Etcd, Lease};
+pub use etcd::{Etcd, Event, Lease};
 use futures_util::future::BoxFuture;
 
-/// Changes whenever its key is written. It says nothing about order.
+/// Grows whenever its key is written, but begins again in a store that is wiped or restored.
 pub type Revision = u64;
 /// The revision of a key that does not exist.
 pub const ABSENT: Revision = 0;

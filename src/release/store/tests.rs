@@ -60,3 +60,25 @@ async fn etcd_keeps_its_promises_with_an_endpoint_down() -> Result<()> {
     assert!(other_fleet.list("").await?.is_empty());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_watch_tells_the_changes_under_its_prefix_in_order() -> Result<()> {
+    let server = server::Etcd::start(1);
+    let etcd = Etcd::new(&FleetOptions { endpoints: vec![server.endpoints()], ..FleetOptions::default() })?;
+    let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
+    let change = async {
+        assert!(matches!(events.recv().await, Some(Event::Begun)));
+        etcd.put("b/other", "0".into(), None).await?;
+        etcd.put("a/é", "1".into(), None).await?;
+        let revision = etcd.list("a/").await?["a/é"];
+        etcd.delete("a/é").await?;
+        let Some(Event::Put(key, entry)) = events.recv().await else { panic!("the first change is no put") };
+        assert_eq!((&*key, entry.value, entry.revision), ("a/é", "1".into(), revision));
+        assert!(matches!(events.recv().await, Some(Event::Deleted(key)) if key == "a/é"));
+        Ok(())
+    };
+    tokio::select! {
+        ended = etcd.watch("a/", |event| drop(sender.send(event))) => panic!("the watch ended: {ended:?}"),
+        result = change => result,
+    }
+}
