@@ -53,10 +53,13 @@ impl<T> Backlog<T> {
         self.entries.is_empty()
     }
 
-    /// Whether more work waits than could be served in time, as far as [`note_served`](Self::note_served) has told.
+    /// Whether more work waits than could be served in time, as far as [`note_served`](Self::note_served) has told. The
+    /// place of one that has left is free whatever the work, or only old entries would be left to serve.
     fn is_full(&self) -> bool {
-        let (count, time) = self.served;
-        count >= FEWEST_SERVED && (time / count).saturating_mul(self.entries.len() as u32) >= MOST_WORK
+        let ((count, time), length) = (self.served, self.entries.len());
+        count >= FEWEST_SERVED
+            && self.peak.is_some_and(|(peak, _)| length >= peak)
+            && (time / count).saturating_mul(length as u32) >= MOST_WORK
     }
 
     #[inline]
@@ -209,6 +212,20 @@ mod tests {
         assert_eq!(fill(&mut backlog), 139);
         while backlog.pop(now).is_some() {}
         assert_eq!(fill(&mut backlog), 1000, "the next queue is judged by the last");
+    }
+
+    #[test]
+    fn new_entries_are_served_when_the_old_ones_turn_out_to_be_far_too_many() {
+        let (mut backlog, start) = (Backlog::default(), Instant::now());
+        (0..1000).for_each(|_| assert!(backlog.try_push(start, "old")));
+        (0..FEWEST_SERVED).for_each(|_| backlog.note_served(Duration::from_millis(10)));
+        let later = start + 3 * STANDING;
+        assert!(!backlog.try_push(later, "new"));
+        assert_eq!(backlog.pop(later), Some("old"));
+        for _ in 0..10 {
+            assert_eq!([(); 2].map(|()| backlog.try_push(later, "new")), [true, false]);
+            assert_eq!(backlog.pop(later), Some("new"));
+        }
     }
 
     #[test]
