@@ -137,7 +137,7 @@ impl Catalog<'_> {
     async fn read(self, store: &dyn Store, stored: &Stored) -> Result<Option<Files>> {
         let mut json = Vec::new();
         for index in 0.. {
-            let Some(chunk) = store.get(&self.chunk_key(stored, index)).await? else { return Ok(None) };
+            let Some(chunk) = store.get_immutable(&self.chunk_key(stored, index)).await? else { return Ok(None) };
             json.extend_from_slice(&chunk.value);
             if chunk.value.len() != CHUNK {
                 break;

@@ -106,6 +106,12 @@ impl Etcd {
         Ok(self.gateway.call::<Range>(RANGE, request).await?.kvs)
     }
 
+    /// A `serializable` read is answered by one member, which may be behind, without asking the others.
+    async fn entry(&self, key: &str, serializable: bool) -> Result<Option<Entry>> {
+        let request = json!({ "key": self.key(key), "serializable": serializable });
+        self.range(request).await?.first().map(KeyValue::entry).transpose()
+    }
+
     pub async fn values(&self, prefix: &str) -> Result<Vec<Bytes>> {
         self.range(self.span(prefix)).await?.iter().map(|pair| Ok(pair.entry()?.value)).collect()
     }
@@ -173,9 +179,16 @@ impl Etcd {
 
 impl Store for Etcd {
     fn get<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<Entry>>> {
-        Box::pin(
-            async move { self.range(json!({ "key": self.key(key) })).await?.first().map(KeyValue::entry).transpose() },
-        )
+        Box::pin(self.entry(key, false))
+    }
+
+    fn get_immutable<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<Entry>>> {
+        Box::pin(async move {
+            match self.entry(key, true).await? {
+                None => self.get(key).await,
+                found => Ok(found),
+            }
+        })
     }
 
     fn list<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<BTreeMap<String, Revision>>> {

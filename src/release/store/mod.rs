@@ -29,6 +29,11 @@ pub struct Entry {
 pub trait Store: Send + Sync {
     fn get<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<Entry>>>;
 
+    /// As `get`, for a key whose value never changes. It may still find one that has just been deleted.
+    fn get_immutable<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<Entry>>> {
+        self.get(key)
+    }
+
     fn list<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<BTreeMap<String, Revision>>>;
 
     /// With `expected`, writes only if that is the key's revision, and says whether it was.

@@ -25,8 +25,10 @@ async fn keeps_its_promises(store: &dyn Store) -> Result<()> {
     let values = [("a/é ü", Bytes::new()), ("ab", Bytes::from_iter((0..=255).cycle().take(512 << 10)))];
     for (key, value) in values {
         assert!(store.put(key, value.clone(), None).await?);
+        assert_eq!(store.get_immutable(key).await?.unwrap().value, value);
         assert_eq!(store.get(key).await?.unwrap().value, value);
     }
+    assert!(store.get_immutable("a/never").await?.is_none());
     let listed = store.list("a/").await?;
     assert_eq!(
         (Vec::from_iter(listed.keys()), listed["a/one"]),
