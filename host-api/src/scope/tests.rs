@@ -191,7 +191,9 @@ async fn a_request_behind_more_work_than_can_be_done_in_time_is_refused_at_once(
     while crowd.iter().filter(|request| request.is_finished()).count() < 20 {
         tokio::time::advance(Duration::from_millis(1)).await;
     }
-    assert_eq!(request().now_or_never(), Some(None));
+    // The first few take the places of those that have been served.
+    let outcomes = Vec::from_iter((0..40).map(|_| request().now_or_never()));
+    assert_eq!((outcomes[0], &outcomes[20..]), (None, &[Some(None); 20][..]));
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
