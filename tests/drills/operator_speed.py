@@ -44,13 +44,18 @@ def seconds(folder: Path, items: int) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def least_seconds(folder: Path, items: int) -> float:
+    """Of three runs, since a shared machine can double the time of one."""
+    return min(seconds(folder, items) for _ in range(3))
+
+
 def main() -> None:
     verdict = rig.Verdict()
     for name, use in uses().items():
         script = f"fn pipeline(s) {{ {use} }}\nfn GET(req) {{ pipeline(from(0..parse_int(req.query.n))).count() }}"
         with rig.project({"weft.toml": CONFIG, "scripts/op.rhai": script}) as folder:
-            start = min(seconds(folder, 0) for _ in range(2))
-            few, many = (max(seconds(folder, items) - start, 0) * 1e9 / items for items in (ITEMS // 10, ITEMS))
+            start = least_seconds(folder, 0)
+            few, many = (max(least_seconds(folder, items) - start, 0) * 1e9 / items for items in (ITEMS // 10, ITEMS))
         holds = many <= MOST_NANOSECONDS and many <= MOST_GROWTH * max(few, 30)
         verdict.check(holds, f"{name:24}{many:6.0f} ns an item ({few:.0f} at a tenth of the items)")
     verdict.exit()
